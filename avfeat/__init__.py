@@ -1,0 +1,53 @@
+"""Audio-visual features and highlight detection for folders of videos."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from avfeat.errors import AvfeatError
+
+if TYPE_CHECKING:
+    from avfeat.api.demo import demo
+    from avfeat.api.doctor import doctor
+    from avfeat.api.evaluate import evaluate
+    from avfeat.api.export import export
+    from avfeat.api.extract import extract
+    from avfeat.api.info import info
+    from avfeat.api.prepare import prepare
+    from avfeat.api.reel import reel
+    from avfeat.api.report import report
+    from avfeat.api.score import score
+    from avfeat.api.train import train
+    from avfeat.api.weights import weights
+    from avfeat.learning.dataset import StoreDataset
+    from avfeat.store import open_store
+
+__version__ = "0.1.0"
+__all__ = [
+    "AvfeatError",
+    "StoreDataset",
+    "demo",
+    "doctor",
+    "evaluate",
+    "export",
+    "extract",
+    "info",
+    "open_store",
+    "prepare",
+    "reel",
+    "report",
+    "score",
+    "train",
+    "weights",
+]
+_HOMES = {"open_store": "avfeat.store", "StoreDataset": "avfeat.learning.dataset"}
+
+
+def __getattr__(name: str) -> Any:
+    """Import on first use, so that a command pays only for the libraries that it needs."""
+    if name not in __all__:
+        raise AttributeError(f"module 'avfeat' has no attribute {name!r}")
+    return getattr(import_module(_HOMES.get(name, f"avfeat.api.{name}")), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

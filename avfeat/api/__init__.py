@@ -1,0 +1,1 @@
+"""The public functions. Each is a command of the same name."""

@@ -1,0 +1,155 @@
+"""The product's configuration: a card for each backbone and highlight model, and a recipe for each job."""
+
+import tomllib
+from importlib import import_module, resources, util
+from pathlib import Path
+from typing import Annotated, Any, Literal, TypeVar
+
+import msgspec
+from msgspec import Meta, Struct
+
+from avfeat.errors import AvfeatError, UsageError, choose
+from avfeat.files import PathLike, as_path, read_text
+
+T = TypeVar("T")
+Count = Annotated[int, Meta(ge=1, le=1 << 20)]
+
+
+class Weights(Struct, frozen=True, forbid_unknown_fields=True):
+    """Where a checkpoint comes from: a Hugging Face repository, a URL, a local path, or the user by hand."""
+
+    file: str
+    hub: str = ""
+    url: str = ""
+    path: str = ""
+    sha256: str = ""  # the whole hash, or as much of its start as the publisher gives
+    by_hand: str = ""  # where to get it
+
+
+class Input(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
+    """How clips become a network's inputs. docs/features.md describes the rules."""
+
+    rule: Literal["midpoint", "span", "frame-windows", "samples", "sound-windows"]
+    short_side: int = 0
+    crop: int = 0
+    frames: int = 1
+    rate: int = 0  # frames or samples a second
+    samples: int = 0  # the fewest in a clip, or exactly those in a window
+    states: int = 1  # outputs a window
+
+    def __post_init__(self) -> None:
+        if self.modality == "picture" and not (0 < self.crop <= self.short_side <= 2048 and self.frames > 0):
+            raise ValueError("a picture needs 0 < crop <= short_side <= 2048, and a frame or more")
+        if self.rule not in ("midpoint", "span") and self.rate <= 0:
+            raise ValueError(f"the rule {self.rule} needs a rate")
+        if self.rule == "sound-windows" and min(self.samples, self.states) <= 0:
+            raise ValueError("sound-windows needs samples and states")
+
+    @property
+    def modality(self) -> Literal["picture", "sound"]:
+        return "sound" if self.rule in ("samples", "sound-windows") else "picture"
+
+
+class BackboneCard(Struct, frozen=True, forbid_unknown_fields=True, tag="backbone", tag_field="kind"):
+    name: str
+    builder: str  # a module with build(card, weights), or a .py file beside the card
+    width: Count
+    weights: Weights
+    input: Input
+    options: dict[str, Any] = {}  # for the builder; part of the feature's spec
+    summary: str = ""
+    licence: str = "unknown"
+    cpu_batch: Count = 1
+    cuda_batch: Count = 16
+    gflop: float = 10.0  # of one input; decides whether a job is worth converting the network for
+
+    def module(self) -> Any:
+        if not self.builder.endswith(".py"):
+            return import_module(self.builder)
+        spec = util.spec_from_file_location(f"avfeat_builder_{Path(self.builder).stem}", self.builder)
+        assert spec and spec.loader
+        module = util.module_from_spec(spec)
+        spec.loader.exec_module(module)
+        return module
+
+
+class ModelCard(Struct, frozen=True, forbid_unknown_fields=True, tag="model", tag_field="kind"):
+    name: str
+    summary: str
+    network: str  # module:class
+    method: Literal["meta", "weak", "ranking"]
+    options: dict[str, Any]  # the network's arguments
+    training: dict[str, Any]  # every training setting that applies, with its default
+    paper: dict[str, Any] = {}  # what `--set schedule=paper` changes
+
+
+class Pipeline(Struct, frozen=True, forbid_unknown_fields=True):
+    features: list[str] | str = []
+    clip_seconds: float | None = None
+    decoder: str | None = None
+    device: str | None = None
+    weights: dict[str, str] = {}
+    train: dict[str, dict[str, Any]] = {}  # model to settings
+    paper: dict[str, dict[str, Any]] = {}  # model to what `--set schedule=paper` changes
+
+
+def read_toml(path: Path, kind: type[T]) -> T:
+    try:
+        return msgspec.convert(tomllib.loads(read_text(path, 1 << 20)), kind, strict=False)
+    except (tomllib.TOMLDecodeError, msgspec.ValidationError) as error:
+        hint = " Put Windows paths in 'single quotes'." if "\\" in str(error) or "hex value" in str(error) else ""
+        raise AvfeatError(f"{path}: {error}.{hint}") from error
+
+
+def built_in(kind: type[T]) -> dict[str, T]:
+    """The backbones' or the models' cards, by name."""
+    tables = (tomllib.loads(path.read_text("utf-8")) for path in _packaged("models").values())
+    cards = (msgspec.convert(table, BackboneCard | ModelCard) for table in tables)
+    return {card.name: card for card in cards if isinstance(card, kind)}  # type: ignore[attr-defined]
+
+
+def backbone_card(name: str) -> BackboneCard:
+    """The card for a built-in name, for `clip:MODEL/TAG`, or in a user's .toml file."""
+    if name.lower().endswith(".toml"):
+        path = as_path(name)
+        card = read_toml(path, BackboneCard)
+        builder = str(path.parent / card.builder) if card.builder.endswith(".py") else card.builder
+        local = str(path.parent / Path(card.weights.path).expanduser()) if card.weights.path else ""
+        return msgspec.structs.replace(card, builder=builder, weights=msgspec.structs.replace(card.weights, path=local))
+    cards = built_in(BackboneCard)
+    if name.startswith("clip:"):
+        from avfeat.backbones.clip import open_clip_card
+
+        return open_clip_card(cards["clip"], name)
+    return cards[choose("feature", name, cards)]
+
+
+def model_card(name: str) -> ModelCard:
+    cards = built_in(ModelCard)
+    return cards[choose("model", name, cards)]
+
+
+def read_pipeline(name: PathLike) -> Pipeline:
+    """A built-in recipe or a user's file. Paths in the file count from its folder."""
+    recipes = _packaged("pipelines")
+    path = recipes.get(str(name)) or as_path(name)
+    if not path.exists():
+        raise UsageError(f"No pipeline {str(name)!r}. Name a .toml file, or one of: {', '.join(recipes)}.")
+    recipe = read_toml(path, Pipeline)
+
+    def beside(file: str) -> str:
+        return str(path.parent / Path(file).expanduser())
+
+    features = [beside(f) if f.lower().endswith(".toml") else f for f in feature_names(recipe.features)]
+    weights = {feature: beside(file) for feature, file in recipe.weights.items()}
+    return msgspec.structs.replace(recipe, features=features, weights=weights)
+
+
+def feature_names(features: str | list[str] | tuple[str, ...] | None) -> list[str]:
+    """From `"a,b"` or a list, without repeats."""
+    parts = features.split(",") if isinstance(features, str) else features or []
+    return list(dict.fromkeys(name for part in parts if (name := str(part).strip())))
+
+
+def _packaged(folder: str) -> dict[str, Path]:
+    return {path.stem: path for path in sorted(Path(str(resources.files(f"avfeat.{folder}"))).glob("*.toml"))}

@@ -1,0 +1,1 @@
+"""Annotations and other projects' feature layouts, read into the store's records."""

@@ -1,0 +1,1 @@
+"""From files to shards: the plan, the decoders, the networks' batches, and resuming."""

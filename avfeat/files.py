@@ -1,0 +1,149 @@
+"""Reading users' text and writing results, so that a crash leaves either the old file or the new."""
+
+import hashlib
+import os
+import re
+import time
+import uuid
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+
+from avfeat.errors import AvfeatError
+
+PathLike = str | os.PathLike[str]
+MAX_TEXT_BYTES = 256 << 20
+_UNFINISHED = ".avfeat-unfinished-"
+T = TypeVar("T")
+
+
+def as_path(path: PathLike) -> Path:
+    """An absolute path, with `~` and `..` worked out and links left as they are."""
+    return Path(os.path.abspath(os.path.expanduser(path)))  # noqa: PTH100, PTH111
+
+
+def as_list(items: T | Iterable[T] | None) -> list[Any]:
+    """Let an argument be one name or path, several, or none."""
+    if items is None:
+        return []
+    return list(items) if isinstance(items, Iterable) and not isinstance(items, str) else [items]
+
+
+def cache_dir() -> Path:
+    """Where weights, converted graphs and the features behind `score VIDEO` are kept."""
+    import platformdirs
+
+    return as_path(os.environ.get("AVFEAT_CACHE") or platformdirs.user_cache_dir("avfeat"))
+
+
+def sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def key_of(*parts: object) -> str:
+    """A short name for anything that JSON can hold, the same on every machine."""
+    return hashlib.sha256(msgspec.json.encode(parts, order="sorted")).hexdigest()[:16]
+
+
+def read_bytes(path: Path, limit: int = MAX_TEXT_BYTES) -> bytes:
+    try:
+        if path.stat().st_size > limit:
+            raise AvfeatError(f"{path} is larger than {limit >> 20} MB, the limit for this kind of file. Split it.")
+        return path.read_bytes()
+    except OSError as error:
+        raise AvfeatError(f"Cannot read {path}: {error.strerror}.") from error
+
+
+def read_text(path: Path, limit: int = MAX_TEXT_BYTES) -> str:
+    """A text file as editors and spreadsheets save it, with `\\n` ending each line."""
+    from charset_normalizer import from_bytes
+
+    match = from_bytes(read_bytes(path, limit), threshold=9, cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
+    if match is None or "\0" in str(match):
+        raise AvfeatError(f"{path} is not a text file that avfeat can read. Save it as UTF-8 text.")
+    return re.sub(r"\r\n?", "\n", str(match))
+
+
+def parse_json(text: str | bytes, kind: type[T], where: object) -> T:
+    try:
+        return msgspec.json.decode(text, type=kind, strict=False)
+    except msgspec.DecodeError as error:
+        hint = " NaN and Infinity are not allowed." if re.search(r"\b(NaN|Infinity)\b", str(text)) else ""
+        raise AvfeatError(f"{where}: {error}.{hint}") from error
+
+
+def read_json(path: Path, kind: type[T]) -> T:
+    return parse_json(read_text(path), kind, path)
+
+
+def read_json_lines(path: Path, kind: type[T], limit: int = MAX_TEXT_BYTES) -> list[T]:
+    lines = enumerate(read_text(path, limit).split("\n"), 1)
+    return [parse_json(line, kind, f"{path}, line {number}") for number, line in lines if line.strip()]
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yield a temporary path beside `path`; on success, sync it and rename it to `path`."""
+    temporary = path.with_name(f"{_UNFINISHED}{uuid.uuid4().hex}{path.suffix}")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        yield temporary
+        _sync(temporary, os.O_RDWR)
+        temporary.replace(path)
+        with suppress(OSError):  # Windows and some network file systems cannot sync a folder.
+            _sync(path.parent, os.O_RDONLY)
+    except OSError as error:
+        raise AvfeatError(f"Cannot write {path}: {error.strerror or error}. Mend that and run again.") from error
+    finally:
+        with suppress(OSError):
+            temporary.unlink()
+
+
+def write_bytes(path: Path, data: bytes | memoryview) -> None:
+    with replacing(path) as temporary:
+        temporary.write_bytes(data)
+
+
+def write_json(path: Path, value: object) -> None:
+    write_bytes(path, msgspec.json.format(msgspec.json.encode(value)) + b"\n")
+
+
+def write_json_lines(path: Path, values: Iterable[object]) -> None:
+    with replacing(path) as temporary, temporary.open("wb") as file:
+        file.writelines(msgspec.json.encode(value) + b"\n" for value in values)
+
+
+def sweep(folder: Path) -> None:
+    """Delete what killed writers left behind, once it is too old to belong to a live one."""
+    for path in folder.glob(f"{_UNFINISHED}*"):
+        with suppress(OSError):
+            if time.time() - path.stat().st_mtime > 3600:
+                path.unlink()
+
+
+def holds_other_files(folder: Path) -> bool:
+    """Whether making `folder` a store or a run would mix it with a user's own files."""
+    return folder.is_file() or (folder.is_dir() and any(not p.name.startswith(".") for p in folder.iterdir()))
+
+
+def refuse_overwriting(output: Path, inputs: Iterable[PathLike]) -> None:
+    """Stop if `output` is one of `inputs`, or lies within one, under any name."""
+    if output.is_dir():
+        raise AvfeatError(f"{output} is a folder. Give -o a file name.")
+    if not output.exists():
+        return
+    for source in map(Path, inputs):
+        if source.exists() and (output.samefile(source) or source.resolve() in output.resolve().parents):
+            raise AvfeatError(f"Writing {output} would replace an input ({source}). Give -o another name.")
+
+
+def _sync(path: Path, flags: int) -> None:
+    descriptor = os.open(path, flags)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

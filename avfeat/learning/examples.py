@@ -1,0 +1,119 @@
+"""From a store's raw rows to the padded batches that detectors take."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
+
+from avfeat.errors import AvfeatError
+from avfeat.learning.settings import Settings
+from avfeat.networks.clips import Clips, Shape
+from avfeat.store import Spec, Store, Video
+from avfeat.store.labels import Labels
+
+CACHE_BYTES = 1 << 30  # Videos past this are read again on each pass.
+
+
+@dataclass(frozen=True)
+class Example:
+    """One video, or a window of one. Every tensor has a row a clip."""
+
+    picture: Tensor
+    sound: Tensor
+    position: Tensor
+    target: Tensor  # zeros without labels
+    has_audio: bool
+    topic: int
+
+    def __len__(self) -> int:
+        return len(self.picture)
+
+    def window(self, start: int, size: int) -> "Example":
+        if size >= len(self):
+            return self
+        rows = {name: getattr(self, name)[start : start + size] for name in ("picture", "sound", "position", "target")}
+        return replace(self, **rows)
+
+
+class Inputs:
+    """Joins features into two streams. With one modality, that one comes first and the video counts as silent."""
+
+    def __init__(self, specs: Mapping[str, Spec], settings: Settings, topics: Sequence[str]) -> None:
+        self.specs, self.settings, self.topics = specs, settings, list(topics)
+        groups = [[name for name in sorted(specs) if specs[name].modality == kind] for kind in ("picture", "sound")]
+        self.first, self.second = groups if groups[0] else groups[::-1]
+        widths = [sum(specs[name].width for name in names) for names in (self.first, self.second)]
+        self.shape = Shape(widths[0], max(widths[1], 1), len(self.topics))
+
+    def example(self, video: Video, topic: str = "", target: Sequence[float] = ()) -> Example:
+        clips = len(video.times)
+        return Example(
+            picture=self._stream(video, self.first),
+            sound=self._stream(video, self.second) if self.second else torch.zeros(clips, 1),
+            position=(torch.arange(clips) + 0.5) / clips,
+            target=torch.tensor(target) if len(target) else torch.zeros(clips),
+            has_audio=video.has_audio and bool(self.second),
+            topic=self.topics.index(topic) if topic in self.topics else -1,
+        )
+
+    def _stream(self, video: Video, names: list[str]) -> Tensor:
+        """Each feature is scaled to unit length, so that none drowns another."""
+        parts = []
+        for name in names:
+            rows = video.features[name]
+            if not np.isfinite(rows).all():
+                raise AvfeatError(f"The {name} features of {video.id} are not finite. Run `avfeat info STORE --verify`.")
+            rows = np.copysign(np.sqrt(np.abs(rows)), rows) if self.settings.root else rows
+            rows = rows / np.maximum(np.sqrt(np.einsum("ij,ij->i", rows, rows))[:, None], 1e-12)
+            parts.append(rows - rows.mean(axis=0) if self.settings.centre else rows)
+        return torch.from_numpy(np.concatenate(parts, axis=1))
+
+
+class Corpus:
+    """Labelled videos, read from the store as they are needed."""
+
+    def __init__(self, store: Store, inputs: Inputs, labels: Mapping[str, Labels], device: str) -> None:
+        self.store, self.inputs, self.labels, self.device = store, inputs, labels, device
+        self._cache: dict[str, Example] = {}
+        self._room = CACHE_BYTES
+
+    def __getitem__(self, video: str) -> Example:
+        if video in self._cache:
+            return self._cache[video]
+        labels = self.labels[video]
+        example = self.inputs.example(self.store.read(video, self.inputs.specs), labels.topic, labels.target)
+        if (size := example.picture.nbytes + example.sound.nbytes) <= self._room:
+            self._cache[video] = example
+            self._room -= size
+        return example
+
+    def crop(self, video: str, size: int, random: np.random.Generator) -> Example:
+        example = self[video]
+        return example.window(int(random.integers(max(len(example) - size, 0) + 1)), size)
+
+    def epoch(self, videos: Sequence[str], settings: Settings, random: np.random.Generator) -> Iterator[list[Example]]:
+        """Shuffled batches of like length. A long video counts once a window; a small corpus is passed over again."""
+        clips = {video: self.store.entry(video).clips for video in videos}
+        turns = [video for video in videos for _ in range(-(-clips[video] // settings.window))]
+        steps = 0
+        while steps < max(settings.least_steps, 1):
+            order = sorted(turns, key=lambda video: clips[video] * random.uniform(0.7, 1.3))
+            for batch in random.permutation(-(-len(order) // settings.batch)):
+                chosen = order[batch * settings.batch :][: settings.batch]
+                yield [self.crop(video, settings.window, random) for video in chosen]
+                steps += 1
+
+
+def collate(examples: Sequence[Example], device: str) -> tuple[Clips, Tensor]:
+    """A padded batch, and its targets."""
+
+    def padded(name: str) -> Tensor:
+        rows = [getattr(example, name) for example in examples]
+        return (rows[0][None] if len(rows) == 1 else pad_sequence(rows, batch_first=True)).to(device)
+
+    lengths, has_audio, topic = torch.tensor([[len(e), e.has_audio, e.topic] for e in examples], device=device).T
+    mask = torch.arange(max(map(len, examples)), device=device) < lengths[:, None]
+    return Clips(padded("picture"), padded("sound"), mask, has_audio.bool(), padded("position"), topic), padded("target")

@@ -1,0 +1,77 @@
+"""Training settings: a flag beats the pipeline, which beats the card."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal
+
+import msgspec
+from msgspec import Meta, Struct
+
+from avfeat.cards import Count, ModelCard, Pipeline
+from avfeat.errors import UsageError, choose
+
+Whole = Annotated[int, Meta(ge=0, le=1 << 20)]
+Amount = Annotated[float, Meta(ge=0, le=1e6)]
+Share = Annotated[float, Meta(ge=0, lt=1)]
+Method = Literal["none", "hallucination", "tent", "eata", "pseudo-label"]
+
+
+class Settings(Struct, frozen=True, forbid_unknown_fields=True):
+    """A card lists those that apply to its model, with their defaults; docs/models.md explains each."""
+
+    batch: Count
+    rate: Amount
+    weight_decay: Amount
+    least_steps: Whole
+    window: Annotated[int, Meta(ge=4, le=4096)]
+    validation: Share
+    keep: Literal["best", "last"]
+    root: bool
+    centre: bool
+    epochs: Whole = 0
+    per_topic: bool = False
+    adapt: Method = "none"
+    # Highlight-TTA
+    joint_epochs: Whole = 0
+    meta_epochs: Whole = 0
+    meta_rate: Amount = 0.0
+    auxiliary_weight: Amount = 0.0
+    inner_steps: Count = 3
+    inner_rate: Amount = 0.1
+    baseline_rate: Amount = 0.0
+    second_order: bool = True
+    permanent: Literal["shared", "hallucinators", "none"] = "none"
+    # Low-rank fusion
+    crop: Count = 1
+    score_loss: bool = True
+    variation_loss: bool = True
+    video_loss: bool = True
+    sparsity: Amount = 0.0
+    sparsity_of: Literal["scores", "margins"] = "scores"
+
+
+def resolve(card: ModelCard, pipeline: Pipeline, given: Mapping[str, Any]) -> tuple[Settings, dict[str, Any]]:
+    """The training settings, and the network's options."""
+    given = dict(given)
+    values = card.training | card.options | pipeline.train.get(card.name, {})
+    if choose("schedule", given.pop("schedule", "default"), ["default", "paper"]) == "paper":
+        if not card.paper:
+            raise UsageError(f"No published schedule exists for {card.name}. Leave out schedule=paper.")
+        values |= card.paper | pipeline.paper.get(card.name, {})
+    values |= given
+    for key in values:
+        choose(f"{card.name} setting", key, [*card.training, *card.options])
+    options = {}
+    for key, default in card.options.items():
+        value = values.pop(key)
+        try:
+            options[key] = msgspec.convert(value, {int: Whole, float: Amount}.get(type(default), type(default)), strict=False)
+        except msgspec.ValidationError as error:
+            raise UsageError(f"The setting {key}={value} is not allowed: {error}.") from error
+    return convert(values), options
+
+
+def convert(values: Mapping[str, Any]) -> Settings:
+    try:
+        return msgspec.convert(values, Settings, strict=False)
+    except msgspec.ValidationError as error:
+        raise UsageError(f"A setting is not allowed: {error}. docs/models.md lists them.") from error

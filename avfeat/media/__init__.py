@@ -1,0 +1,1 @@
+"""Decoding, the clock, and cutting. Nothing here imports torch."""

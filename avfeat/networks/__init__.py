@@ -1,0 +1,1 @@
+"""Highlight detectors: tensors in, tensors out."""

@@ -1,0 +1,69 @@
+"""dataset.json: the labels, topics and splits that `prepare` stores beside the features."""
+
+from pathlib import Path
+
+import msgspec
+from msgspec import Struct
+
+from avfeat.errors import choose
+from avfeat.files import parse_json, read_bytes, write_bytes
+
+SUBSETS = ("train", "val", "test")
+
+
+class Query(Struct, frozen=True, gc=False):
+    """One QVHighlights row."""
+
+    qid: int | str
+    text: str
+    ratings: list[list[int]] = []  # annotators x clips; empty where the labels are withheld
+
+
+class Labels(Struct, frozen=True, omit_defaults=True, gc=False):
+    """All that a dataset says of one video."""
+
+    topic: str = ""
+    target: list[float] = []  # a training target from 0 to 1 for each clip; empty without clip labels
+    ratings: list[list[int]] = []  # annotators x clips, on the dataset's own scale
+    votes: list[float] = []  # YouTube's crowd votes for each clip
+    queries: list[Query] = []
+    fps: float = 0.0  # the rate at which frame numbers were read, for datasets that count frames
+    seconds: float = 0.0  # the length that the labels describe
+
+    @property
+    def clips(self) -> int:
+        return len(self.target)
+
+
+class Split(Struct, frozen=True):
+    train: list[str] = []
+    val: list[str] = []
+    test: list[str] = []
+
+    def subset(self, name: str) -> list[str]:
+        return getattr(self, choose("subset", name, SUBSETS))
+
+
+class Dataset(Struct, frozen=True):
+    name: str  # tvsum, youtube, qvhighlights, or "labels" for a user's file
+    videos: dict[str, Labels]
+    splits: dict[str, Split] = {}
+    left_out: dict[str, str] = {}  # annotated videos without usable features, and why
+
+    @property
+    def default_split(self) -> str:
+        return next((name for name in ("given", "native") if name in self.splits), "fold0")
+
+    def split(self, name: str | None = None) -> Split:
+        """A split's lists, less the videos that were left out."""
+        whole = self.splits[choose("split", name or self.default_split, self.splits)]
+        return Split(*([video for video in whole.subset(subset) if video in self.videos] for subset in SUBSETS))
+
+
+def read_dataset(store: Path) -> Dataset | None:
+    path = store / "dataset.json"
+    return parse_json(read_bytes(path), Dataset, path) if path.exists() else None
+
+
+def write_dataset(store: Path, dataset: Dataset) -> None:
+    write_bytes(store / "dataset.json", msgspec.json.encode(dataset))

@@ -1,0 +1,103 @@
+"""What a store holds."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+from msgspec import Struct, structs
+
+from avfeat.errors import AvfeatError
+from avfeat.files import key_of
+
+FORMAT_VERSION = 1
+Modality = Literal["picture", "sound"]
+
+
+class Spec(Struct, frozen=True):
+    """Everything that decides a feature's values. Two specs are never mixed under one name."""
+
+    backbone: str
+    modality: Modality
+    width: int
+    weights: str  # SHA-256 of the checkpoint; empty if imported
+    preprocessing: dict[str, Any]
+    clips: str  # "2 s", the name of a dataset with its own ranges, or "imported"
+    decoder: str
+    imported: bool = False
+
+    @property
+    def key(self) -> str:
+        return key_of(self)
+
+    def differences(self, other: "Spec") -> str:
+        pairs = zip(self.__struct_fields__, structs.astuple(self), structs.astuple(other), strict=True)
+        return "; ".join(f"{field} {mine!r}, not {theirs!r}" for field, mine, theirs in pairs if mine != theirs)
+
+
+class Source(Struct, frozen=True, array_like=True, gc=False):
+    """The file that features came from. Imported features have no path."""
+
+    path: str
+    size: int
+    mtime_ns: int
+    sha256: str
+
+    def looks_unchanged(self, path: Path) -> bool:
+        stat = path.stat()
+        return (str(path), stat.st_size, stat.st_mtime_ns) == (self.path, self.size, self.mtime_ns)
+
+
+class Entry(Struct, frozen=True, array_like=True, gc=False):
+    """One video in one shard."""
+
+    id: str
+    source: Source
+    ranges: str  # a key of the dataset's own clip ranges; empty for regular clips
+    revision: int  # of an id's entries, the highest describes the video
+    seconds: float
+    has_audio: bool
+    clips: int
+    damaged_clips: int = 0
+    first_row: int = 0
+
+    def same_clips(self, other: "Entry") -> bool:
+        return (self.source.sha256, self.ranges, self.clips) == (other.source.sha256, other.ranges, other.clips)
+
+
+@dataclass(frozen=True)
+class Video:
+    """A video's features. Every array has one row a clip."""
+
+    entry: Entry
+    times: np.ndarray  # (clips, 2) float64 seconds, [start, end)
+    features: dict[str, np.ndarray]  # name to (clips, width) float32, raw
+    damaged: np.ndarray  # (clips,) bool: the decoder met damaged data in this clip
+
+    @property
+    def id(self) -> str:
+        return self.entry.id
+
+    @property
+    def has_audio(self) -> bool:
+        return self.entry.has_audio
+
+    @property
+    def seconds(self) -> float:
+        return self.entry.seconds
+
+    @property
+    def source(self) -> str:
+        """Where the file was last seen."""
+        return self.entry.source.path
+
+
+class NewerFormatError(AvfeatError):
+    """A file from a later release."""
+
+
+def check_version(version: int, path: Path, newest: int = FORMAT_VERSION) -> None:
+    if version > newest:
+        raise NewerFormatError(
+            f"{path} has format version {version}; this avfeat reads up to version {newest}. Upgrade avfeat."
+        )

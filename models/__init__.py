@@ -1,0 +1,1 @@
+"""One card a backbone or highlight model."""
