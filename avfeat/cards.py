@@ -32,6 +32,7 @@ class Input(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True)
     rule: Literal["midpoint", "span", "frame-windows", "samples", "sound-windows"]
     short_side: int = 0
     crop: int = 0
+    squash: bool = False  # scale both sides to short_side, whatever the aspect
     frames: int = 1
     rate: int = 0  # frames or samples a second
     samples: int = 0  # the fewest in a clip, or exactly those in a window

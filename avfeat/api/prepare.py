@@ -38,11 +38,28 @@ def prepare(
     videos: PathLike | None = None,
     published: PathLike | None = None,
     splits: PathLike | None = None,
+    pipeline: PathLike | None = None,
+    features: str | list[str] | None = None,
+    weights: Mapping[str, PathLike] | None = None,
+    device: str | None = None,
+    decoder: str | None = None,
+    shard: str | None = None,
+    ray: str | None = None,
+    retry_failed: bool = False,
     overwrite: bool = False,
-    **extraction: Any,
 ) -> Preparation:
     """Put a dataset's features, labels and splits in one store. With `videos`, `extract`'s options apply."""
     choose("dataset", dataset, DATASETS)
+    extraction = {
+        "pipeline": pipeline,
+        "features": features,
+        "weights": weights,
+        "device": device,
+        "decoder": decoder,
+        "shard": shard,
+        "ray": ray,
+        "retry_failed": retry_failed,
+    }
     if bool(videos) == bool(published):
         raise UsageError("Pass either --videos, to extract features, or --published, to import them.")
     if published and (used := [key for key, value in extraction.items() if value]):
@@ -104,6 +121,7 @@ def _extract(
 ) -> tuple[Annotations, dict[str, str]]:
     from avfeat.api.extract import extract_files
     from avfeat.extraction.inputs import by_dataset_id
+    from avfeat.extraction.recipe import resolve_recipe
     from avfeat.media.probe import frame_rate
 
     file_of = by_dataset_id(root)
@@ -113,17 +131,27 @@ def _extract(
     def rate_of(video: str) -> float | None:
         """Measuring a rate reads the whole file, so a stored video keeps the one that it has."""
         file = file_of(video)
-        if before and video in known and video in before and (not file or before.entry(video).source.looks_unchanged(file)):
+        if (
+            before
+            and video in known
+            and video in before
+            and (not file or before.entry(video).source.looks_unchanged(file))
+        ):
             return known[video].fps
         return frame_rate(file) if file else None
 
     read = read_annotations(dataset, annotations, rate_of)
     files = {video: file for video in read.labels if (file := file_of(video))}
     if not files:
-        raise AvfeatError(f"{root} holds none of the annotated videos. Their files are named like {some(read.labels, 2)}.")
-    options = {"pipeline": dataset, **{key: value for key, value in options.items() if value}}
-    clips = f"{CLIP_SECONDS:g} s" if read.regular else dataset
-    extract_files(files, path, ranges=read.ranges, clips=clips, overwrite=overwrite, **options)
+        raise AvfeatError(
+            f"{root} holds none of the annotated videos. Their files are named like {some(read.labels, 2)}."
+        )
+    running = {key: options[key] for key in ("shard", "ray", "retry_failed")}
+    chosen = {key: options[key] for key in ("features", "weights", "device", "decoder")}
+    recipe = resolve_recipe(
+        options["pipeline"] or dataset, clip_seconds=CLIP_SECONDS, clips=None if read.regular else dataset, **chosen
+    )
+    extract_files(files, path, recipe, ranges=read.ranges, overwrite=overwrite, **running)
     store, failures, left_out = Store(path), read_failures(path), {}
     for video, labels in read.labels.items():
         if video in failures:
@@ -131,7 +159,9 @@ def _extract(
         elif not _holds(store, video, read.ranges[video]):
             left_out[video] = MISSING
         elif abs(store.entry(video).seconds - labels.seconds) > _LENGTH_TOLERANCE_SECONDS:
-            left_out[video] = f"it lasts {store.entry(video).seconds:.1f} s, but its labels describe {labels.seconds:.1f} s"
+            left_out[video] = (
+                f"it lasts {store.entry(video).seconds:.1f} s, but its labels describe {labels.seconds:.1f} s"
+            )
     return read, left_out
 
 

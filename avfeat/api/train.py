@@ -59,7 +59,9 @@ def train(
                 return Training(folder, record, read_json_lines(folder / run.LOG, dict[str, Any]), metric)
             log = Trainer(folder, record, corpus).train()
     except Timeout as error:
-        raise AvfeatError(f"Another `avfeat train` is writing {folder}. Wait for it, or give -o another folder.") from error
+        raise AvfeatError(
+            f"Another `avfeat train` is writing {folder}. Wait for it, or give -o another folder."
+        ) from error
     from avfeat.learning.curves import plot_curves
 
     plot_curves(log, folder / run.CURVES, metric)

@@ -16,7 +16,9 @@ from avfeat.tables import Row, read_table
 _END_TOLERANCE_SECONDS = 0.25  # the remainder that makes no clip
 
 
-def read_labels(path: Path, videos: Iterable[str], times_of: Callable[[str], np.ndarray]) -> Dataset:
+def read_labels(
+    path: Path, videos: Iterable[str], times_of: Callable[[str], np.ndarray], others_allowed: bool = False
+) -> Dataset:
     """Match a labels file to `videos`, whose clips `times_of` gives."""
     rows = read_table(path, [["video", "start", "end"], ["video", "topic"]])
     if not rows:
@@ -29,7 +31,7 @@ def read_labels(path: Path, videos: Iterable[str], times_of: Callable[[str], np.
             rows_of[video].append(row)
         else:
             unknown.setdefault(row["video"], row)
-    if unknown:
+    if unknown and not others_allowed:
         raise AvfeatError(
             f"{next(iter(unknown.values())).where}: no such video: {some(unknown)}. Ids look like "
             f"{some(names.videos, 3)}. Correct or remove those lines, or extract those videos first."

@@ -28,7 +28,12 @@ class Result(NamedTuple):
 
 
 def inner_loop(
-    network: Hallucinating, clips: Clips, method: str, settings: Settings, fisher: Mapping[str, Tensor], meta: bool = False
+    network: Hallucinating,
+    clips: Clips,
+    method: str,
+    settings: Settings,
+    fisher: Mapping[str, Tensor],
+    meta: bool = False,
 ) -> Result:
     """Adapt to each video from the trained weights (Algorithm 1, line 6). With `meta`, the logits are differentiable."""
     norms = layer_norms(network)

@@ -65,7 +65,9 @@ class _LayerNorm(_Layer):
         self.scale: Tensor | float = 0.0
         self.shift: Tensor | float = 0.0
 
-    def __call__(self, x: Tensor, shape: Sequence[int], weight: Tensor, bias: Tensor, eps: float) -> tuple[Tensor, Tensor]:
+    def __call__(
+        self, x: Tensor, shape: Sequence[int], weight: Tensor, bias: Tensor, eps: float
+    ) -> tuple[Tensor, Tensor]:
         normal = F.layer_norm(x, shape, eps=eps)
         return normal, torch.addcmul(bias + self.shift, normal, weight + self.scale)
 
@@ -120,7 +122,9 @@ class Adapted(TorchFunctionMode):
         """
         seeds = torch.autograd.grad(-rate * loss.sum(), outputs, create_graph=second_order)
         taps = [output for _, _, output in self._calls]
-        changes = torch.autograd.grad(outputs, taps, seeds, retain_graph=True, create_graph=second_order, allow_unused=True)
+        changes = torch.autograd.grad(
+            outputs, taps, seeds, retain_graph=True, create_graph=second_order, allow_unused=True
+        )
         for (layer, inputs, _), change in zip(self._calls, changes, strict=True):
             if change is not None:
                 layer.update(inputs if second_order else inputs.detach(), change)

@@ -18,7 +18,10 @@ def plot_curves(log: list[dict[str, Any]], path: Path, validation: str) -> None:
     figure = Figure(figsize=(9, 3.4), layout="constrained")
     losses, figures = figure.subplots(1, 2)
     for name in dict.fromkeys(name for lines in rows for line in lines for name in line):
-        seen = [[lines[i][name] for lines in rows if i < len(lines) and lines[i].get(name) is not None] for i in range(len(longest))]
+        seen = [
+            [lines[i][name] for lines in rows if i < len(lines) and lines[i].get(name) is not None]
+            for i in range(len(longest))
+        ]
         means = [np.mean(values) if values else np.nan for values in seen]
         (losses if name else figures).plot(range(1, len(means) + 1), means, marker=".", label=name)
     for axes, title in ((losses, "Training loss"), (figures, f"Validation: {validation}")):
@@ -27,7 +30,9 @@ def plot_curves(log: list[dict[str, Any]], path: Path, validation: str) -> None:
         for place, line in enumerate(longest):
             if place and line["epoch"] == 1:
                 axes.axvline(place + 0.5, color="grey", linestyle=":")
-                axes.text(place + 0.7, 0.98, line["stage"], transform=axes.get_xaxis_transform(), va="top", color="grey")
+                axes.text(
+                    place + 0.7, 0.98, line["stage"], transform=axes.get_xaxis_transform(), va="top", color="grey"
+                )
     if all(line["validation"] is None for line in log):
         figures.text(0.5, 0.5, "no validation videos", transform=figures.transAxes, ha="center")
     losses.legend()

@@ -19,7 +19,11 @@ class StoreDataset(torch.utils.data.Dataset[dict[str, Any]]):
     """
 
     def __init__(
-        self, store: PathLike, features: str | list[str] | None = None, subset: str | None = None, split: str | None = None
+        self,
+        store: PathLike,
+        features: str | list[str] | None = None,
+        subset: str | None = None,
+        split: str | None = None,
     ) -> None:
         self.store = open_store(store)
         self.features = [choose("feature", name, self.store.specs) for name in feature_names(features)] or None

@@ -14,6 +14,8 @@ from avfeat.networks.clips import Clips, Shape
 from avfeat.store import Spec, Store, Video
 from avfeat.store.labels import Labels
 
+_LENGTH = 10.0  # of a feature vector; far shorter ones are drowned by the biases, and the streams collapse
+_VIDEOS_FOR_MEAN = 256
 CACHE_BYTES = 1 << 30  # Videos past this are read again on each pass.
 
 
@@ -47,6 +49,14 @@ class Inputs:
         self.first, self.second = groups if groups[0] else groups[::-1]
         widths = [sum(specs[name].width for name in names) for names in (self.first, self.second)]
         self.shape = Shape(widths[0], max(widths[1], 1), len(self.topics))
+        self.means: dict[str, Tensor] = {}
+
+    def fit(self, store: Store, videos: Sequence[str]) -> None:
+        """Measure the training videos' mean. It is most of each raw vector, and would hide what varies."""
+        if self.settings.centre == "corpus":
+            sample = (store.read(video, self.specs) for video in videos[:: -(-len(videos) // _VIDEOS_FOR_MEAN)])
+            means = [[self._scaled(video, name).mean(0) for name in self.specs] for video in sample]
+            self.means = {n: torch.stack(m).mean(0) for n, m in zip(self.specs, zip(*means, strict=True), strict=True)}
 
     def example(self, video: Video, topic: str = "", target: Sequence[float] = ()) -> Example:
         clips = len(video.times)
@@ -60,16 +70,19 @@ class Inputs:
         )
 
     def _stream(self, video: Video, names: list[str]) -> Tensor:
-        """Each feature is scaled to unit length, so that none drowns another."""
-        parts = []
-        for name in names:
-            rows = video.features[name]
-            if not np.isfinite(rows).all():
-                raise AvfeatError(f"The {name} features of {video.id} are not finite. Run `avfeat info STORE --verify`.")
-            rows = np.copysign(np.sqrt(np.abs(rows)), rows) if self.settings.root else rows
-            rows = rows / np.maximum(np.sqrt(np.einsum("ij,ij->i", rows, rows))[:, None], 1e-12)
-            parts.append(rows - rows.mean(axis=0) if self.settings.centre else rows)
-        return torch.from_numpy(np.concatenate(parts, axis=1))
+        parts = [self._scaled(video, name) for name in names]
+        for name, rows in zip(names, parts, strict=True):
+            rows -= rows.mean(0) if self.settings.centre == "video" else self.means.get(name, 0)
+        return parts[0] if len(parts) == 1 else torch.cat(parts, 1)
+
+    def _scaled(self, video: Video, name: str) -> Tensor:
+        """Every feature gets the same length, so that none drowns another."""
+        rows = torch.from_numpy(video.features[name])
+        rows = rows.abs().sqrt_().copysign_(rows) if self.settings.root else rows
+        lengths = rows.norm(dim=1, keepdim=True)
+        if not lengths.isfinite().all():
+            raise AvfeatError(f"The {name} features of {video.id} are not finite. Run `avfeat info STORE --verify`.")
+        return rows * (_LENGTH / lengths.clamp(min=1e-12))
 
 
 class Corpus:
@@ -116,4 +129,6 @@ def collate(examples: Sequence[Example], device: str) -> tuple[Clips, Tensor]:
 
     lengths, has_audio, topic = torch.tensor([[len(e), e.has_audio, e.topic] for e in examples], device=device).T
     mask = torch.arange(max(map(len, examples)), device=device) < lengths[:, None]
-    return Clips(padded("picture"), padded("sound"), mask, has_audio.bool(), padded("position"), topic), padded("target")
+    return Clips(padded("picture"), padded("sound"), mask, has_audio.bool(), padded("position"), topic), padded(
+        "target"
+    )

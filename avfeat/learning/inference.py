@@ -32,7 +32,9 @@ class Prediction:
     video_logit: float  # weak detectors: how surely the video shows their topic
 
 
-def predict(detector: Detector, videos: Sequence[Example], method: str, settings: Settings, device: str) -> list[Prediction]:
+def predict(
+    detector: Detector, videos: Sequence[Example], method: str, settings: Settings, device: str
+) -> list[Prediction]:
     """Score videos with dropout off. Windows overlap by a quarter, and are blended where they do."""
     detector.network.eval()
     size = settings.window

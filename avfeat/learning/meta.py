@@ -20,7 +20,11 @@ from avfeat.networks.hallucination import Hallucinating, Streams, hallucination_
 def stages(task: Task) -> list[Stage]:
     settings = task.settings
     joint = Stage(
-        "joint", settings.joint_epochs, settings.rate, partial(_joint_epoch, task), lambda: validation_figure(task, "none")
+        "joint",
+        settings.joint_epochs,
+        settings.rate,
+        partial(_joint_epoch, task),
+        lambda: validation_figure(task, "none"),
     )
     if not any(task.corpus.store.entry(video).has_audio for video in task.fit) or not task.corpus.inputs.second:
         return [joint]  # With one modality there is nothing to adapt on.

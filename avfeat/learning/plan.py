@@ -74,7 +74,9 @@ def _divide(lists: Split, dataset: Dataset, settings: Settings, seed: int) -> Sp
     if lists.val and any(dataset.videos[video].target for video in lists.test) and dataset.name != "qvhighlights":
         return lists
     fit, validate = hold_out({video: dataset.videos[video].topic for video in lists.train}, settings.validation, seed)
-    return Split(fit, validate, lists.test) if len(validate) >= FEWEST_TO_VALIDATE else Split(lists.train, [], lists.test)
+    return (
+        Split(fit, validate, lists.test) if len(validate) >= FEWEST_TO_VALIDATE else Split(lists.train, [], lists.test)
+    )
 
 
 def _check(fit: Mapping[str, Labels], weak: bool, settings: Settings, split: str) -> None:

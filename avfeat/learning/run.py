@@ -69,6 +69,7 @@ class Record(Struct, frozen=True):
 class Run:
     path: Path
     record: Record
+    inputs: Inputs
     detectors: dict[str, Detector]  # by topic
 
 
@@ -87,14 +88,18 @@ def load_run(folder: Path, device: str = "cpu") -> Run:
         raise AvfeatError(f"Training in {folder} has not finished. Run the same `avfeat train` command to resume it.")
     detectors = {}
     try:
-        tensors = safetensors.torch.load_file(folder / WEIGHTS, device)
+        tensors = safetensors.torch.load_file(folder / WEIGHTS)
         for number, topic in enumerate(record.members):
             network = record.new_network().to(device).eval()
             network.load_state_dict(under(tensors, f"{number}.network."))
-            detectors[topic] = Detector(network, under(tensors, f"{number}.fisher."))
+            detectors[topic] = Detector(
+                network, {n: t.to(device) for n, t in under(tensors, f"{number}.fisher.").items()}
+            )
     except (safetensors.SafetensorError, RuntimeError) as error:
         raise AvfeatError(f"{folder / WEIGHTS} is damaged or from another run ({error}). Train again.") from error
-    return Run(folder, record, detectors)
+    inputs = record.inputs()
+    inputs.means = under(tensors, "means.")
+    return Run(folder, record, inputs, detectors)
 
 
 def save_tensors(path: Path, tensors: Mapping[str, Tensor], notes: object = None) -> None:

@@ -26,7 +26,7 @@ class Settings(Struct, frozen=True, forbid_unknown_fields=True):
     validation: Share
     keep: Literal["best", "last"]
     root: bool
-    centre: bool
+    centre: Literal["corpus", "video", "none"]
     epochs: Whole = 0
     per_topic: bool = False
     adapt: Method = "none"
@@ -64,7 +64,9 @@ def resolve(card: ModelCard, pipeline: Pipeline, given: Mapping[str, Any]) -> tu
     for key, default in card.options.items():
         value = values.pop(key)
         try:
-            options[key] = msgspec.convert(value, {int: Whole, float: Amount}.get(type(default), type(default)), strict=False)
+            options[key] = msgspec.convert(
+                value, {int: Whole, float: Amount}.get(type(default), type(default)), strict=False
+            )
         except msgspec.ValidationError as error:
             raise UsageError(f"The setting {key}={value} is not allowed: {error}.") from error
     return convert(values), options

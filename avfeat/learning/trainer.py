@@ -44,6 +44,8 @@ class Trainer:
 
     def train(self) -> list[dict[str, Any]]:
         members = self.record.members
+        self.corpus.inputs.fit(self.corpus.store, self.record.videos.train)
+        self.finished |= prefixed(self.corpus.inputs.means, "means.")
         with Progress("Training", 1) as self.progress, torch.random.fork_rng(self._gpus()):
             for number, topic in enumerate(members):
                 if under(self.finished, f"{number}."):
@@ -124,7 +126,9 @@ class Trainer:
         if not isinstance(task.network, Hallucinating):
             return {}
         random, corpus = self._seed(task.topic, "fisher"), self.corpus
-        videos = (corpus.crop(str(v), task.settings.window, random) for v in random.permutation(task.fit)[:_FISHER_VIDEOS])
+        videos = (
+            corpus.crop(str(v), task.settings.window, random) for v in random.permutation(task.fit)[:_FISHER_VIDEOS]
+        )
         return fisher_information(task.network.eval(), (collate([video], corpus.device)[0] for video in videos))
 
     def _seed(self, *place: object) -> np.random.Generator:

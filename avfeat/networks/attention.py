@@ -3,6 +3,8 @@
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from avfeat.networks.dropout import Dropout
+
 
 def attend(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, heads: int, dropout: float = 0) -> Tensor:
     """Scaled dot-product attention on (videos, length, width) tensors. `mask` is true for real keys."""
@@ -17,7 +19,7 @@ class SelfAttention(nn.Module):
     def __init__(self, width: int, dropout: float) -> None:
         super().__init__()
         self.query_key_value = nn.Linear(width, 3 * width)
-        self.dropout = nn.Dropout(dropout)
+        self.dropout = Dropout(dropout)
 
     def forward(self, x: Tensor, mask: Tensor) -> Tensor:
         query, key, value = self.query_key_value(x).chunk(3, -1)

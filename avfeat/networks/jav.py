@@ -6,6 +6,7 @@ from torch import Tensor, nn
 
 from avfeat.networks.attention import SelfAttention, attend
 from avfeat.networks.clips import Shape
+from avfeat.networks.dropout import Dropout
 from avfeat.networks.hallucination import Hallucinating
 
 
@@ -14,7 +15,7 @@ class Encoder(nn.Module):
 
     def __init__(self, features: int, width: int, dropout: float, input_dropout: float) -> None:
         super().__init__()
-        self.project = nn.Sequential(nn.Dropout(input_dropout), nn.Linear(features, width))
+        self.project = nn.Sequential(Dropout(input_dropout), nn.Linear(features, width))
         self.attention = SelfAttention(width, dropout)
         self.norm = nn.LayerNorm(width)
 
@@ -29,7 +30,7 @@ class BimodalAttention(nn.Module):
         super().__init__()
         self.query, self.key_value = nn.Linear(width, width), nn.Linear(width, 2 * width)
         self.sentinel = nn.Parameter(torch.zeros(1, 1, width))
-        self.dropout, self.norm = nn.Dropout(dropout), nn.LayerNorm(width)
+        self.dropout, self.norm = Dropout(dropout), nn.LayerNorm(width)
 
     def forward(self, x: Tensor, other: Tensor, mask: Tensor) -> Tensor:
         key, value = self.key_value(other).chunk(2, -1)
@@ -45,7 +46,7 @@ class JAV(Hallucinating):
         self.picture_to_sound = BimodalAttention(width, dropout)
         self.sound_to_picture = BimodalAttention(width, dropout)
         self.stream_weights = nn.Parameter(torch.zeros(4))
-        self.head = nn.Sequential(nn.Linear(width, width), nn.ReLU(), nn.Dropout(dropout), nn.Linear(width, 1))
+        self.head = nn.Sequential(nn.Linear(width, width), nn.ReLU(), Dropout(dropout), nn.Linear(width, 1))
 
     def primary(self, picture: Tensor, sound: Tensor, mask: Tensor) -> Tensor:
         bimodal = self.picture_to_sound(picture, sound, mask), self.sound_to_picture(sound, picture, mask)

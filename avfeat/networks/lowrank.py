@@ -5,6 +5,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from avfeat.networks.clips import Clips, Shape, clip_mean
+from avfeat.networks.dropout import Dropout
 from avfeat.networks.fusion import FUSIONS
 
 AGGREGATIONS = ("attention", "ranking", "noisy-or", "mini-net")
@@ -50,7 +51,7 @@ class LowRank(nn.Module):
         super().__init__()
         if fusion not in FUSIONS or aggregation not in AGGREGATIONS:
             raise ValueError(f"fusion is one of {', '.join(FUSIONS)}; aggregation one of {', '.join(AGGREGATIONS)}")
-        self.aggregation, self.dropout = aggregation, nn.Dropout(input_dropout)
+        self.aggregation, self.dropout = aggregation, Dropout(input_dropout)
         # W_v and W_a. Without biases, silence would erase the picture from the product.
         self.picture, self.sound = nn.Linear(shape.picture, inner), nn.Linear(shape.sound, inner)
         self.fusion = FUSIONS[fusion](inner, rank)

@@ -5,6 +5,7 @@ from torch import Tensor, nn
 
 from avfeat.networks.attention import attend
 from avfeat.networks.clips import Shape
+from avfeat.networks.dropout import Dropout
 from avfeat.networks.hallucination import Hallucinating
 
 MOST_CLIPS = 512  # learned positions; longer videos are scored in windows
@@ -22,19 +23,21 @@ class Attention(nn.Module):
     def __init__(self, width: int, heads: int, dropout: float) -> None:
         super().__init__()
         self.query, self.key, self.value, self.out = (nn.Linear(width, width) for _ in range(4))
-        self.heads, self.dropout = heads, nn.Dropout(dropout)
+        self.heads, self.dropout = heads, Dropout(dropout)
 
     def forward(self, query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None = None) -> Tensor:
         dropout = self.dropout.p * self.training
-        return self.dropout(self.out(attend(self.query(query), self.key(key), self.value(value), mask, self.heads, dropout)))
+        return self.dropout(
+            self.out(attend(self.query(query), self.key(key), self.value(value), mask, self.heads, dropout))
+        )
 
 
 class FeedForward(nn.Sequential):
     """With its norm and its skip."""
 
     def __init__(self, width: int, dropout: float) -> None:
-        hidden = nn.Linear(width, 4 * width), nn.ReLU(), nn.Dropout(dropout)
-        super().__init__(nn.LayerNorm(width), *hidden, nn.Linear(4 * width, width), nn.Dropout(dropout))
+        hidden = nn.Linear(width, 4 * width), nn.ReLU(), Dropout(dropout)
+        super().__init__(nn.LayerNorm(width), *hidden, nn.Linear(4 * width, width), Dropout(dropout))
 
     def forward(self, x: Tensor) -> Tensor:
         return x + super().forward(x)
@@ -57,7 +60,7 @@ class EncoderLayer(nn.Module):
 class Encoder(nn.Module):
     def __init__(self, features: int, width: int, heads: int, dropout: float, input_dropout: float) -> None:
         super().__init__()
-        self.project = nn.Sequential(nn.Dropout(input_dropout), nn.Linear(features, width))
+        self.project = nn.Sequential(Dropout(input_dropout), nn.Linear(features, width))
         self.layer, self.norm = EncoderLayer(width, heads, dropout), nn.LayerNorm(width)
 
     def forward(self, features: Tensor, mask: Tensor) -> Tensor:

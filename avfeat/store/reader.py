@@ -76,21 +76,38 @@ class Store(Mapping[str, Video]):
 
     def read(self, video: str, features: Iterable[str] | None = None) -> Video:
         """Read a video with all its features, or only those named."""
-        places = self.places(video)
-        names = list(places if features is None else features)
-        if absent := [name for name in names if name not in places]:
-            raise AvfeatError(f"{video} has no {some(absent)} features in {self.path}. Extract them first.")
-        arrays = {}
-        for shard_name, entry in {places[name] for name in names} or {self._places[video][-1]}:
-            path = self.path / "shards" / shard_name
-            try:
-                (part,) = shard.read_videos(path, [entry], [n for n in names if places[n][0] == shard_name])
-            except shard.DAMAGE as error:
-                raise AvfeatError(
-                    f"Cannot read {video} from {path}: {error}. Run `avfeat info {self.path} --verify`, then extract."
-                ) from error
-            arrays |= part.features
-        return Video(self.entry(video), part.times, {name: arrays[name] for name in names}, part.damaged)
+        (found,) = self.read_all([video], features)
+        return found
+
+    def read_all(self, videos: Iterable[str], features: Iterable[str] | None = None) -> Iterator[Video]:
+        """Read many videos in the order given; neighbours in a shard share one opening of it."""
+        wanted = None if features is None else list(features)
+        open_shards: dict[str, shard.Shard] = {}
+        try:
+            for video in videos:
+                places = self.places(video)
+                names = list(places) if wanted is None else wanted
+                if absent := [name for name in names if name not in places]:
+                    raise AvfeatError(f"{video} has no {some(absent)} features in {self.path}. Extract them first.")
+                needed = dict([places[name] for name in names] or [self._places[video][-1]])
+                for name in open_shards.keys() - needed.keys():
+                    open_shards.pop(name).close()
+                arrays = {}
+                for name, entry in needed.items():
+                    try:
+                        if name not in open_shards:
+                            open_shards[name] = shard.Shard(self.path / "shards" / name)
+                        part = open_shards[name].read(entry, [n for n in names if places[n][0] == name])
+                    except shard.DAMAGE as error:
+                        raise AvfeatError(
+                            f"Cannot read {video} from shard {name}: {error}. "
+                            f"Run `avfeat info {self.path} --verify`, then extract again."
+                        ) from error
+                    arrays |= part.features
+                yield Video(self.entry(video), part.times, {name: arrays[name] for name in names}, part.damaged)
+        finally:
+            for each in open_shards.values():
+                each.close()
 
 
 def open_store(path: PathLike) -> Store:

@@ -62,13 +62,25 @@ def read_specs(path: Path) -> dict[str, Spec]:
         return _specs(file)
 
 
-def read_videos(path: Path, entries: Iterable[Entry], features: Iterable[str]) -> Iterable[Video]:
-    with _open(path) as file:
-        times, damaged = file["times"], file["damaged"]
-        datasets = {name: file["features"][_dataset_name(name)] for name in features}
-        for entry in entries:
-            rows = slice(entry.first_row, entry.first_row + entry.clips)
-            yield Video(entry, times[rows], {name: data[rows] for name, data in datasets.items()}, damaged[rows])
+class Shard:
+    """An open shard."""
+
+    def __init__(self, path: Path) -> None:
+        self._file = _open(path)
+        self._datasets: dict[str, h5py.Dataset] = {}
+
+    def read(self, entry: Entry, features: Iterable[str]) -> Video:
+        def rows(name: str) -> np.ndarray:
+            if name not in self._datasets:
+                self._datasets[name] = self._file[name]
+            return self._datasets[name][entry.first_row : entry.first_row + entry.clips]
+
+        return Video(
+            entry, rows("times"), {name: rows(f"features/{_dataset_name(name)}") for name in features}, rows("damaged")
+        )
+
+    def close(self) -> None:
+        self._file.close()
 
 
 def _open(path: Path) -> h5py.File:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -37,15 +38,17 @@ def verify(store: Store) -> list[Problem]:
 
 def _check(path: Path, entries: dict[Entry, list[str]]) -> Iterator[Problem]:
     try:
-        videos = shard.read_videos(path, entries, {name for names in entries.values() for name in names})
-        bad = [v.id for v in videos if not all(np.isfinite(v.features[name]).all() for name in entries[v.entry])]
-        yield from (Problem(video, "non-finite", path.name) for video in bad)
+        opened = shard.Shard(path)
     except shard.DAMAGE:
-        if len(entries) == 1:
-            yield Problem(next(iter(entries)).id, "damaged", path.name)
-        else:  # Find which videos the damage touches.
-            for entry, names in entries.items():
-                yield from _check(path, {entry: names})
+        yield from (Problem(entry.id, "damaged", path.name) for entry in entries)
+        return
+    with closing(opened):
+        for entry, names in entries.items():
+            try:
+                if not all(np.isfinite(rows).all() for rows in opened.read(entry, names).features.values()):
+                    yield Problem(entry.id, "non-finite", path.name)
+            except shard.DAMAGE:
+                yield Problem(entry.id, "damaged", path.name)
 
 
 def _stale(entry: Entry) -> bool:

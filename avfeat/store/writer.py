@@ -35,10 +35,14 @@ def conflicts(store: Path, stored: Mapping[str, Spec], specs: Mapping[str, Spec]
     return list(reasons)
 
 
-def claim(store: Path, specs: Mapping[str, Spec], settings: Mapping[str, Any], overwrite: bool) -> None:
-    """Make the store if need be, and put `specs` in force."""
+def check_place(store: Path) -> None:
     if holds_other_files(store) and not is_store(store):
         raise AvfeatError(f"{store} exists and is not an avfeat store. Give -o a new or empty folder.")
+
+
+def claim(store: Path, specs: Mapping[str, Spec], settings: Mapping[str, Any], overwrite: bool) -> None:
+    """Make the store if need be, and put `specs` in force."""
+    check_place(store)
     try:
         (store / "shards").mkdir(parents=True, exist_ok=True)
     except OSError as error:

@@ -1,0 +1,74 @@
+"""Reading checkpoints without running pickled code, and loading them whole or not at all."""
+
+import zipfile
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
+
+from avfeat.cards import BackboneCard
+from avfeat.errors import AvfeatError, some
+
+M = TypeVar("M", bound=nn.Module)
+_RECONSTRUCT: Any = np.empty(0).__reduce__()[0]
+_SCALAR: Any = np.float32(0).__reduce__()[0]
+# Some PANN checkpoints hold their sampler's state, as plain numpy arrays.
+_NUMPY: list[Any] = [
+    np.ndarray,
+    np.dtype,
+    *((f, f"numpy.{core}.multiarray.{f.__name__}") for f in (_RECONSTRUCT, _SCALAR) for core in ("core", "_core")),
+    *{type(np.dtype(code)) for code in "?bBhHiIlLqQefd"},
+]
+
+
+def read_state(card: BackboneCard, path: Path, key: str = "") -> dict[str, Tensor]:
+    """A checkpoint's tensors, from under `key` if it has one, without DataParallel's prefix."""
+    try:
+        with path.open("rb") as file:
+            is_safetensors = file.read(9)[8:] == b"{"
+        if is_safetensors:
+            import safetensors.torch
+
+            state = safetensors.torch.load_file(path)
+        else:
+            with torch.serialization.safe_globals(_NUMPY):
+                state = torch.load(path, "cpu", weights_only=True, mmap=zipfile.is_zipfile(path))
+        return {name.removeprefix("module."): tensor for name, tensor in state.get(key, state).items()}
+    except Exception as error:  # A damaged file can raise nearly anything.
+        raise _wrong(card, path, "it is empty, cut short, or holds more than tensors") from error
+
+
+def load_whole(
+    card: BackboneCard, path: Path, make: Callable[[], M], state: Mapping[str, Tensor], spare: tuple[str, ...] = ()
+) -> M:
+    """Make a network and give it every one of its tensors. Only names that begin with `spare` may be left over."""
+    with _NoInitialising():
+        network = make()
+    shapes = {name: t.shape for name, t in network.state_dict().items() if not name.endswith("num_batches_tracked")}
+    if absent := [name for name, shape in shapes.items() if getattr(state.get(name), "shape", None) != shape]:
+        raise _wrong(card, path, f"it lacks {some(absent, 3)}, in the right shape")
+    if extra := [n for n in state if n not in shapes and not n.startswith(spare) and not n.endswith("batches_tracked")]:
+        raise _wrong(card, path, f"it also holds {some(extra, 3)}")
+    tensors = {name: state[name].float() if state[name].is_floating_point() else state[name] for name in shapes}
+    network.load_state_dict(tensors, strict=False, assign=True)
+    return network.eval().requires_grad_(False)
+
+
+class _NoInitialising(TorchFunctionMode):
+    """Skips filling weights with random numbers that are about to be replaced."""
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs = kwargs or {}
+        if getattr(func, "__name__", "") in ("kaiming_uniform_", "uniform_", "normal_"):
+            return args[0] if args else kwargs["tensor"]
+        return func(*args, **kwargs)
+
+
+def _wrong(card: BackboneCard, path: Path, reason: str) -> AvfeatError:
+    return AvfeatError(
+        f"{path} is not a checkpoint for {card.name}: {reason}. Expected a file like {card.weights.file}."
+    )

@@ -1,0 +1,83 @@
+"""The command line. Each module parses, calls the function of the same name, and prints."""
+
+import signal
+import sys
+import threading
+from importlib import import_module
+from typing import Any
+
+import click
+
+from avfeat import __version__
+from avfeat.console import printable
+from avfeat.errors import AvfeatError, UsageError
+
+COMMANDS = (
+    "extract",
+    "prepare",
+    "train",
+    "score",
+    "evaluate",
+    "reel",
+    "report",
+    "export",
+    "info",
+    "weights",
+    "doctor",
+    "demo",
+)
+
+
+def _remember_debug(context: click.Context, parameter: click.Parameter, value: bool) -> None:
+    if value:
+        context.meta["debug"] = True
+
+
+def _debug_option() -> click.Option:
+    return click.Option(
+        ["--debug"], is_flag=True, expose_value=False, callback=_remember_debug, help="Show tracebacks."
+    )
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        if threading.current_thread() is threading.main_thread():
+            # Leave by an exception, so that finished work is written first.
+            earlier = signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
+            ctx.call_on_close(lambda: signal.signal(signal.SIGTERM, earlier))
+        try:
+            return super().invoke(ctx)
+        except KeyboardInterrupt:
+            click.echo("\nStopped. Finished work is kept; the same command resumes.", err=True)
+            ctx.exit(128 + signal.SIGINT)
+        except (click.ClickException, click.exceptions.Exit, click.Abort, BrokenPipeError):
+            raise
+        except Exception as error:
+            if ctx.meta.get("debug"):
+                raise
+            known = isinstance(error, AvfeatError | OSError)
+            message = printable(
+                error if known else f"{type(error).__name__}: {error}. Run with --debug for a traceback."
+            )
+            raise (click.UsageError if isinstance(error, UsageError) else click.ClickException)(message) from error
+
+
+@click.group(
+    cls=_Commands,
+    params=[_debug_option()],
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+)
+@click.version_option(__version__)
+def main() -> None:
+    """Audio-visual features and highlight detection for folders of videos.
+
+    Exit status: 0 done, 1 failed, 2 usage, 3 done but some videos failed.
+    """
+
+
+for _name in COMMANDS:
+    main.add_command(import_module(f"avfeat.cli.{_name}").command, _name)
+    main.commands[_name].params.append(_debug_option())

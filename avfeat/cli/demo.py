@@ -1,0 +1,22 @@
+from typing import Any
+
+import click
+
+import avfeat
+from avfeat.cli import options, printing
+
+
+@click.command()
+@click.option("-o", "--output", metavar="DIR", help="[default: avfeat-demo]")
+@click.option("--videos", metavar="DIR", help="Your own footage; needs --prompt.")
+@click.option("--prompt", metavar="TEXT", help="What to look for, instead of training.")
+def command(**arguments: Any) -> None:
+    """Make videos, extract, train, score, and cut a reel and a report."""
+    result = avfeat.demo(**options.given(arguments))
+    if result.truth:
+        printing.say(
+            "The video not trained on has its highlight at {} to {} s. The best clip found:".format(*result.truth)
+        )
+    printing.moments(result.found)
+    printing.say(f"Reel:   {result.reel}\nReport: {result.report}")
+    printing.exit_if_failed({failure.id: failure.cause for failure in result.failed})

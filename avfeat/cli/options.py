@@ -1,0 +1,64 @@
+"""Options that several commands share. Defaults live in the Python functions."""
+
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+Decorator = Callable[[Any], Any]
+
+
+def given(options: dict[str, Any]) -> dict[str, Any]:
+    """Only what the user typed."""
+    return {name: value for name, value in options.items() if value not in (None, (), {})}
+
+
+def _pairs(context: click.Context, parameter: click.Parameter, values: tuple[str, ...]) -> dict[str, str]:
+    pairs = [value.partition("=") for value in values]
+    if not all(key and value for key, _, value in pairs):
+        raise click.BadParameter(f"write {parameter.metavar}")
+    return {key.strip(): value for key, _, value in pairs}
+
+
+def output(metavar: str, help: str) -> Decorator:
+    return click.option("-o", "--output", required=True, metavar=metavar, help=help)
+
+
+def features(help: str) -> Decorator:
+    return click.option("--features", metavar="A,B", help=help)
+
+
+def settings(help: str) -> Decorator:
+    return click.option("--set", "settings", multiple=True, metavar="KEY=VALUE", callback=_pairs, help=help)
+
+
+weights = click.option(
+    "--weights", multiple=True, metavar="NAME=PATH", callback=_pairs, help="A checkpoint file for a feature."
+)
+device = click.option("--device", metavar="auto|cpu|cuda[:N]|mps", help="Where networks run.  [default: auto]")
+pipeline = click.option(
+    "--pipeline", metavar="NAME|FILE", help="default, tvsum, youtube, qvhighlights, or a .toml file."
+)
+split = click.option("--split", metavar="NAME", help="given, native, or fold0 to fold4.")
+subset = click.option("--subset", type=click.Choice(["train", "val", "test"]), help="Only this part of the split.")
+as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+
+
+def extraction(command: Any) -> Any:
+    for option in reversed(
+        [
+            pipeline,
+            features("clip, slowfast, resnet3d34, resnet3d18, panns, whisper, clip:MODEL/TAG, or a card's .toml file."),
+            weights,
+            device,
+            click.option("--decoder", type=click.Choice(["av", "decord", "nvdec"]), help="[default: av]"),
+            click.option("--shard", metavar="I/N", help="Take only part I (from 0) of N, for job arrays."),
+            click.option("--ray", metavar="ADDRESS|local", help="Run on a Ray cluster."),
+            click.option("--retry-failed", is_flag=True, help="Try again the videos that failed before."),
+            click.option(
+                "--overwrite", is_flag=True, help="Redo these videos, and drop stored features that conflict."
+            ),
+        ]
+    ):
+        command = option(command)
+    return command

@@ -1,0 +1,31 @@
+from typing import Any
+
+import click
+
+import avfeat
+from avfeat.cli import options, printing
+from avfeat.console import note
+from avfeat.errors import some
+
+
+@click.command()
+@click.argument("dataset", type=click.Choice(["tvsum", "youtube", "qvhighlights"]))
+@click.option("--annotations", required=True, metavar="PATH", help="The dataset's own files, or UMT's JSON.")
+@click.option("--videos", metavar="DIR", help="Extract features from these videos.")
+@click.option("--published", metavar="DIR", help="Import Moment-DETR's, UMT's or Lighthouse's features.")
+@options.output("STORE", "The store to make or add to.")
+@click.option("--splits", metavar="FILE", help="JSON of topic to train, val and test ids, stored as the split `given`.")
+@options.extraction
+def command(**arguments: Any) -> None:
+    """Put a dataset's features, labels and splits in one store."""
+    result = avfeat.prepare(**options.given(arguments))
+    dataset, split = result.dataset, result.dataset.split()
+    printing.say(f"{len(dataset.videos)} ready, {len(result.missing)} missing, {len(result.failed)} failed")
+    printing.say(
+        f"Default split {dataset.default_split}: {len(split.train)} train, {len(split.val)} val, {len(split.test)} test"
+    )
+    if result.aligned:
+        note(f"A row or two were added or cut to fit the labels: {some(result.aligned)}.")
+    if result.missing:
+        note(f"Missing: {some(result.missing, 10)}. `avfeat info STORE --json` lists them all.")
+    printing.exit_if_failed(result.failed)

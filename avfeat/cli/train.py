@@ -1,0 +1,28 @@
+from typing import Any
+
+import click
+
+import avfeat
+from avfeat.cli import options, printing
+
+
+@click.command()
+@click.argument("store")
+@options.output("RUN", "The folder for the trained model.")
+@click.option("--model", metavar="NAME", help="jav, umt or lowrank.  [default: jav]")
+@click.option("--labels", metavar="FILE", help="A CSV of video,start,end[,score], or of video,topic.")
+@options.split
+@click.option("--seed", type=int, metavar="N", help="[default: 0]")
+@options.settings("Change a setting; schedule=paper takes the paper's.")
+@options.features("Train on only these of the store's features.")
+@options.pipeline
+@options.device
+@click.option("--overwrite", is_flag=True, help="Replace a run with other settings.")
+def command(**arguments: Any) -> None:
+    """Train a highlight detector on a store. Run it again to resume."""
+    result = avfeat.train(**options.given(arguments))
+    videos = result.record.videos
+    printing.say(
+        f"Trained {result.record.model} in {result.path}: {len(videos.train)} videos fitted, "
+        f"{len(videos.val)} for validation, {len(videos.test)} held out"
+    )

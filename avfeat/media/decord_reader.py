@@ -1,0 +1,67 @@
+"""Pictures from decord, for people who must match older features. The clock and the sound are the default reader's."""
+
+import math
+from collections.abc import Iterator
+from functools import cache, partial
+from typing import Any
+
+import decord
+import numpy as np
+
+from avfeat.errors import VideoError
+from avfeat.media import hdr
+from avfeat.media.picture import Orientation
+from avfeat.media.probe import frame_times
+from avfeat.media.reader import Picture, Reader
+from avfeat.media.skipping import Wanted
+
+
+class DecordReader(Reader):
+    def _pictures(self, wanted: Wanted) -> Iterator[Picture]:
+        frame, self._readers = self.first_frame, dict[tuple[int, int], Any]()
+        if (
+            self.scaler.pixel_aspect != 1
+            or frame.color_trc in hdr.TRANSFERS
+            or self.scaler.orientation != Orientation()
+        ):
+            raise _refusal("it is anamorphic, HDR, rotated or flipped")
+        if self.video.container.format.name.startswith(("mpeg", "gif")):
+            raise _refusal("decord cannot seek in this container")
+        times = frame_times(self.path)
+        theirs = self._open(frame.width, frame.height).get_frame_timestamp(
+            range(len(self._open(frame.width, frame.height)))
+        )
+        if len(theirs) != len(times) or not np.allclose(
+            theirs[:, 0] - theirs[0, 0], times - times[0], atol=0.002, rtol=1e-6
+        ):
+            raise _refusal("it counts or times the frames wrongly")
+        self._readers.clear()
+        for number, seconds in enumerate(times.tolist()):
+            yield Picture(self._on_clock(seconds), cache(partial(self._square, number)))
+        self.video.skipper.wanted = lambda start, end: end == math.inf  # Only the last frame's length is still unknown.
+        for _, last in self.video:
+            if (last.width, last.height) != (frame.width, frame.height):
+                raise _refusal("its frame size changes")
+
+    def _square(self, number: int, short_side: int, crop: int, squash: bool) -> np.ndarray:
+        def scale(frame: Any, width: int, height: int) -> np.ndarray:
+            try:
+                return self._open(width, height)[number].asnumpy()
+            except decord.DECORDError as error:
+                raise _refusal(f"frame {number} does not decode") from error
+
+        return self.scaler.square(self.first_frame, short_side, crop, squash, scale)
+
+    def _open(self, width: int, height: int) -> Any:
+        if (width, height) not in self._readers:
+            try:
+                self._readers[width, height] = decord.VideoReader(
+                    str(self.path), width=width, height=height, num_threads=1, fault_tol=0
+                )
+            except (decord.DECORDError, RuntimeError) as error:
+                raise _refusal("it cannot open the file") from error
+        return self._readers[width, height]
+
+
+def _refusal(reason: str) -> VideoError:
+    return VideoError(f"decord cannot read this right ({reason}); use the default, --decoder av")
