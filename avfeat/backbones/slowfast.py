@@ -1,9 +1,9 @@
 """SlowFast R50 8x8 (Feichtenhofer et al., 2019), from pytorchvideo's builder: the mean of each path's last stage."""
 
+import warnings
 from pathlib import Path
 
 import torch
-from pytorchvideo.models.slowfast import create_slowfast
 from torch import Tensor, nn
 
 from avfeat.backbones.layers import Pixels
@@ -13,6 +13,8 @@ from avfeat.cards import BackboneCard
 
 class SlowFast(nn.Module):
     def __init__(self, pixels: Pixels, slow_frames: list[int]) -> None:
+        with warnings.catch_warnings(action="ignore", category=FutureWarning):  # of torch.jit, in parts not used here
+            from pytorchvideo.models.slowfast import create_slowfast
         super().__init__()
         self.pixels, self.slow_frames = pixels, slow_frames
         self.blocks = create_slowfast(model_depth=50, slowfast_fusion_conv_kernel_size=(7, 1, 1)).blocks[:5]

@@ -33,4 +33,5 @@ def build(card: BackboneCard, weights: Path) -> nn.Module:
     state = {name.removeprefix(_PREFIX): t for name, t in read_state(card, weights).items() if name.startswith(_PREFIX)}
     filters = mel_filter_bank(_WINDOW // 2 + 1, config.num_mel_bins, 0, rate / 2, rate, "slaney", "slaney")
     encoder = load_whole(card, weights, lambda: WhisperEncoder(config), state)
+    encoder.loss_type = "ForCausalLM"  # unused, but tracing reads every attribute, and an unset one prints a warning
     return Whisper(LogMel(torch.from_numpy(filters).float(), _HOP), encoder).eval()

@@ -17,6 +17,7 @@ from avfeat.engines.openvino import ConversionError, Graph
 from avfeat.errors import AvfeatError
 from avfeat.files import write_bytes
 
+_GFLOP_A_CORE_SECOND = 110
 _GFLOP_WORTH_CONVERTING = 2000  # Less work than this ends sooner in eager torch than converting would.
 
 
@@ -38,6 +39,10 @@ class Hardware:
         if self.devices == ["cpu"]:
             return min(self.cores, max(2, self.cores // 4))
         return 2 * len(self.devices)
+
+    def load(self, card: BackboneCard, clip_seconds: float) -> float:
+        """Roughly the core-seconds that a network takes a second of video."""
+        return _gflop(card, clip_seconds, 1) / _GFLOP_A_CORE_SECOND if self.devices == ["cpu"] else 0.0
 
 
 def has_openvino() -> bool:

@@ -1,6 +1,7 @@
 """The CPU engine: a network converted once for OpenVINO, rewritten, and kept on disk. Running it imports no torch."""
 
 import io
+import mmap
 import queue
 import sys
 import threading
@@ -79,10 +80,13 @@ class Graph:
 
     def load(self) -> OpenVinoEngine | None:
         try:
-            mapped = np.memmap(self.path, mode="c")
-            tensor = import_openvino().Tensor(mapped, shared_memory=True)
-            return OpenVinoEngine(
-                _core().import_model(tensor, "CPU", self.config), self.shape, self.lanes, (mapped, tensor)
+            with self.path.open("rb") as file:
+                mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY)
+            tensor = import_openvino().Tensor(np.frombuffer(mapped, np.uint8), shared_memory=True)
+            compiled = _core().import_model(tensor, "CPU", self.config)
+            if sys.platform == "linux":  # OpenVINO has repacked nearly all the weights, and need not hold them twice.
+                mapped.madvise(mmap.MADV_DONTNEED)
+            return OpenVinoEngine(compiled, self.shape, self.lanes, (mapped, tensor)
             )
         except (OSError, ValueError, RuntimeError):  # absent or damaged, so it is made again
             return None

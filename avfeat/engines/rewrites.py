@@ -16,6 +16,8 @@ def rewrite(model: Any) -> None:
         kind = node.get_type_name()
         if kind == "Convolution" and (plan := _plan(node)):
             layouts.replace(node, _winograd(layouts.of(node.input_value(0)), _constant(node, 1), *plan))
+        elif kind == "Convolution":
+            _drop_idle_taps(node)
         elif kind in ("Add", "Multiply", "Relu") and layouts.follows(node):
             # Bias, shortcut and ReLU stay channels-last too, so that they fuse and the transposes cancel.
             layouts.replace(node, getattr(ops, kind.lower())(*map(layouts.of, node.input_values())))
@@ -143,6 +145,17 @@ def _channels_first(x: Any) -> Any:
     batch, *sizes, channels = x.shape
     x = _reshape(x, [batch, *sizes[:-2], -1, channels])
     return _reshape(ops.transpose(x, [0, len(x.shape) - 1, *range(1, len(x.shape) - 1)]), [batch, channels, *sizes])
+
+
+def _drop_idle_taps(node: Any) -> None:
+    """Along an axis of length 1, only one tap ever meets data. In a 3-D network's last stage that is a third of them."""
+    options, kernel, lengths = node.get_attributes(), _constant(node, 1), list(node.get_input_shape(0))[2:]
+    lone = [length == outputs == 1 and pad > 0 for length, outputs, pad in zip(lengths, list(node.shape)[2:], options["pads_begin"], strict=True)]
+    if kernel is not None and any(lone) and set(options["dilations"]) == {1} and options["auto_pad"] == "explicit":
+        taps = [slice(pad, pad + 1) if cut else slice(None) for cut, pad in zip(lone, options["pads_begin"], strict=True)]
+        pads = [np.where(lone, 0, options[side]).tolist() for side in ("pads_begin", "pads_end")]
+        smaller = ops.convolution(node.input_value(0), _floats(kernel[..., *taps]), options["strides"], *pads, options["dilations"])
+        node.output(0).replace(smaller.output(0))
 
 
 def _replace_stft(node: Any) -> None:

@@ -20,6 +20,7 @@ from avfeat.extraction.messages import Beat, Decoded, Failed, Message, Piece, Re
 from avfeat.extraction.sampling import SAMPLERS
 from avfeat.media.probe import rough_seconds
 from avfeat.media.reader import Picture, reader_class
+from avfeat.media.tracks import Threads
 from avfeat.store.records import Source
 
 _BEAT_SECONDS = 1.0
@@ -38,7 +39,7 @@ def decode(request: Request, send: Callable[[Message], None]) -> Decoded:
     def send_piece(feature: str, data: np.ndarray, cuts: list[int]) -> None:
         send(Piece(feature, data, cuts))
 
-    with reader_class(request.decoder)(path, request.threads, beat) as reader:
+    with reader_class(request.decoder)(path, Threads(request.cores, request.network_load), beat) as reader:
         length = rough_seconds(reader.video.container, stat.st_size)
         send(Beat(0, length))
         samplers = {

@@ -20,7 +20,8 @@ class Request:
     rules: dict[str, Input]  # by feature
     clock: Clock
     decoder: str
-    threads: int
+    cores: int  # for this video
+    network_load: float  # core-seconds that its networks take a second of video
 
 
 @dataclass(frozen=True)

@@ -25,7 +25,6 @@ from avfeat.store.writer import Writer
 
 _PARTIAL_BATCH_SECONDS = 10.0  # the longest that a decoded video waits for a batch to fill
 _WAITING_BYTES_A_CORE = 64 << 20  # decoded but not yet in a batch
-_MOST_DECODER_THREADS = 8
 
 
 @dataclass
@@ -135,16 +134,14 @@ class Worker:
         return sum(decoder.cpu_seconds() for decoder in self._decoders)
 
     def _start_videos(self) -> None:
-        # One thread a video is cheapest; only a short list of videos needs threads within each to use the cores.
-        threads = int(
-            np.clip(self.hardware.cores // max(len(self._todo) + len(self._open), 1), 1, _MOST_DECODER_THREADS)
-        )
+        cores = max(self.hardware.cores // max(len(self._todo) + len(self._open), 1), 1)
         while self._idle and self._todo:
             (number, job), decoder = self._todo.popleft(), self._idle.pop()
             self._open[number] = _Video(job, decoder)
             rules = {name: self.recipe.cards[name].input for name in job.features}
             clock = Clock(self.recipe.clip_seconds, job.ranges)
-            decoder.start(number, Request(job.path, rules, clock, self.recipe.decoder, threads))
+            load = sum(self.hardware.load(self.recipe.cards[name], clock.clip_seconds) for name in job.features)
+            decoder.start(number, Request(job.path, rules, clock, self.recipe.decoder, cores, load))
 
     def _handle_event(self) -> None:
         try:

@@ -11,6 +11,7 @@ import numpy as np
 from avfeat.errors import AvfeatError, VideoError
 from avfeat.media.reader import Reader
 from avfeat.media.sound import Soundtrack
+from avfeat.media.tracks import Threads
 
 _USUAL_RATES = [Fraction(n * 1000, d) for n in (24, 30, 60) for d in (1001, 1000)] + [Fraction(25), Fraction(50)]
 _ROUNDING_SECONDS = 0.001  # Matroska stores times to the millisecond.
@@ -19,7 +20,7 @@ _ROUNDING_SECONDS = 0.001  # Matroska stores times to the millisecond.
 class Footage(Reader):
     def __init__(self, path: Path, threads: int = 1) -> None:
         try:
-            super().__init__(path, threads)
+            super().__init__(path, Threads(threads))
         except (VideoError, OSError) as error:
             cause = error.strerror if isinstance(error, OSError) else error
             raise AvfeatError(f"Cannot read {path}: {cause}. If the videos have moved, score them again.") from error

@@ -61,6 +61,8 @@ class Scaler:
         """(height, width, 3) uint8, by FFmpeg's bicubic scaler with the frame's own matrix and range."""
         size = (height, width) if self.orientation.transpose else (width, height)
         wide = frame.color_trc in hdr.TRANSFERS
+        # At odd widths FFmpeg's planar RGB is the same as its packed RGB, and takes half the time.
+        layout = "rgb48le" if wide else "gbrp" if size[0] % 2 and not frame.format.is_rgb else "rgb24"
         if size not in self._reformatters:
             self._reformatters[size] = VideoReformatter()
         pixels = (
@@ -68,7 +70,7 @@ class Scaler:
             .reformat(
                 frame,
                 *size,
-                "rgb48le" if wide else "rgb24",
+                layout,
                 interpolation="BICUBIC",
                 src_color_range=frame.color_range,
                 threads=1,

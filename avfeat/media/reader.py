@@ -18,7 +18,7 @@ from avfeat.media.integrity import check_whole
 from avfeat.media.picture import Orientation, Scaler
 from avfeat.media.skipping import Wanted
 from avfeat.media.sound import Soundtrack
-from avfeat.media.tracks import Track
+from avfeat.media.tracks import ONE_THREAD, Threads, Track
 
 Pixels = Callable[[int, int, bool], np.ndarray]  # (short side, crop, squash) to (crop, crop, 3) uint8
 
@@ -39,7 +39,7 @@ class Sound:
 class Reader:
     """Decodes with PyAV. Zero is the earlier start of the main video and audio streams."""
 
-    def __init__(self, path: Path, threads: int = 1, beat: Callable[[], None] = lambda: None) -> None:
+    def __init__(self, path: Path, threads: Threads = ONE_THREAD, beat: Callable[[], None] = lambda: None) -> None:
         check_whole(path)
         self.path = path
         with ExitStack() as stack:
@@ -47,7 +47,7 @@ class Reader:
             stack.callback(self.video.close)
             if not self.video.first:
                 raise VideoError("no frame of its picture can be decoded" if self.video.stream else "it has no picture")
-            self.audio = Track(path, "audio", 1, beat)
+            self.audio = Track(path, "audio", ONE_THREAD, beat)
             stack.callback(self.audio.close)
             self._stack = stack.pop_all()
         self.first_frame = self.video.first[1]

@@ -3,6 +3,7 @@
 import math
 from collections import deque
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
@@ -16,6 +17,23 @@ from avfeat.media.integrity import cut_short
 from avfeat.media.skipping import Skipper
 
 _PACKETS_FOR_RATE = 120
+_CORE_SECONDS_A_PIXEL = 1.2e-7  # to decode a second of 30 fps video
+_MOST_THREADS = 16
+
+
+@dataclass(frozen=True)
+class Threads:
+    """Threads within one video cost a sixth more CPU, so it gets them only for its share of the work."""
+
+    cores: int  # for this video, decoding and networks together
+    network_load: float = 0.0  # core-seconds that the networks take a second of video
+
+    def worthwhile(self, pixels: int) -> int:
+        load = max(pixels, 1) * _CORE_SECONDS_A_PIXEL
+        return min(max(round(self.cores * load / (load + self.network_load)), 1), _MOST_THREADS)
+
+
+ONE_THREAD = Threads(1)
 
 
 class Track:
@@ -25,7 +43,7 @@ class Track:
     """
 
     def __init__(
-        self, path: Path, kind: str, threads: int = 1, beat: Callable[[], None] = lambda: None, **options: Any
+        self, path: Path, kind: str, threads: Threads = ONE_THREAD, beat: Callable[[], None] = lambda: None, **options: Any
     ) -> None:
         self.container, self.kind, self._beat = open_container(path, **options), kind, beat
         self.damage: list[list[float]] = []  # [start, end] seconds
@@ -41,8 +59,12 @@ class Track:
             self.close()
             raise
 
-    def _start(self, path: Path, threads: int) -> None:
-        stream, self._path, self._threads = self.stream, path, threads
+    def _start(self, path: Path, most: Threads) -> None:
+        stream, context = self.stream, self.stream.codec_context
+        if self.kind == "video" and context.width * context.height > MOST_PIXELS:
+            raise VideoError(f"its frames ({context.width}x{context.height}) are past the limit of 16384x8704")
+        threads = most.worthwhile(context.width * context.height) if self.kind == "video" else 1
+        self._path, self._threads = path, threads
         self._configure()
         self.tick, self._recent = float(stream.time_base), deque[float](maxlen=threads)
         last = stream.index_entries[len(stream.index_entries) - 1] if len(stream.index_entries) else None

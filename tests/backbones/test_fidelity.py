@@ -1,0 +1,148 @@
+"""Each backbone, as the engines run it, against its reference library on the same pixels and samples."""
+
+import math
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image, ImageDraw
+from torch import nn
+
+import avfeat
+from avfeat.backbones.weights import find_checkpoint
+from avfeat.cards import backbone_card
+from avfeat.engines.choice import Hardware, input_shape, new_engine, saved_engine
+from avfeat.engines.eager import EagerEngine
+from benchmarks.seeded import write_checkpoint
+from tests.helpers import cosines, write_video
+
+NAMES = ["clip", "whisper", "slowfast", "resnet3d34", "resnet3d34-2017", "resnet3d18", "panns"]
+CPU = Hardware(["cpu"], 2)
+
+
+def inputs_for(shape, count=3):
+    random = np.random.default_rng(0)
+    if len(shape) == 1:
+        times = np.arange(shape[0])
+        sounds = [random.normal(0, 0.1, shape), 0.3 * np.sin(times**1.3 / 99) + random.normal(0, 1e-3, shape), np.zeros(shape)]
+        return np.array(sounds[:count], "f")
+    coarse = [torch.from_numpy(random.random((1, 3, 4, 3 + 9 * n, 3 + 9 * n))).float() for n in range(count)]
+    smooth = torch.cat([nn.functional.interpolate(x, shape[:3], mode="trilinear") for x in coarse]).permute(0, 2, 3, 4, 1)
+    return np.ascontiguousarray(smooth.numpy() * 235 + random.integers(20, size=smooth.shape), np.uint8)
+
+
+def normalised(frames, mean, std, white=255):
+    return ((torch.from_numpy(frames) / white - torch.tensor(mean)) / torch.tensor(std)).permute(0, 4, 1, 2, 3).contiguous()
+
+
+@torch.no_grad()
+def reference(name, path, inputs, seeded):
+    """Writes a seeded checkpoint to `path` if `seeded`."""
+    network = write_checkpoint(name, path) if seeded else None
+    if name == "clip":
+        import open_clip
+
+        model, _, preprocess = open_clip.create_model_and_transforms("ViT-B-32-quickgelu", pretrained=str(path))
+        return model.eval().encode_image(torch.stack([preprocess(Image.fromarray(x[0])) for x in inputs]))
+    if name == "whisper":
+        from transformers import WhisperFeatureExtractor, WhisperModel
+
+        no_telemetry = {"local_files_only": True}
+        config = WhisperModel.config_class()
+        model = network.model if seeded else WhisperModel.from_pretrained(path.parent, config=config, **no_telemetry)
+        return model.encoder(WhisperFeatureExtractor()(inputs, sampling_rate=16000, return_tensors="pt").input_features)[0]
+    if name == "panns":
+        return network(torch.from_numpy(inputs))["embedding"]
+    if name == "slowfast":
+        fast = normalised(inputs, [0.45] * 3, [0.225] * 3)
+        head = network.blocks[6]
+        head.proj, head.activation = nn.Identity(), None
+        return network([fast[:, :, torch.linspace(0, 31, 8).long()], fast])
+    network.fc = nn.Identity()
+    scaling = {
+        "resnet3d18": ([0.43216, 0.394666, 0.37645], [0.22803, 0.22145, 0.216989]),
+        "resnet3d34": ([0.4345, 0.4051, 0.3775], [0.2768, 0.2713, 0.2737]),
+        "resnet3d34-2017": ([114.7748, 107.7354, 99.4750], [1.0] * 3, 1),
+    }
+    return network(normalised(inputs, *scaling[name]))
+
+
+def assert_faithful(found, expected, least):
+    assert cosines(found, expected).min() >= least
+    assert np.abs(np.linalg.norm(found) / np.linalg.norm(expected) - 1) < 10 * (1 - least)
+    assert cosines(found - expected.mean(0), expected - expected.mean(0)).min() >= least  # Seeded nets' rows are alike.
+
+
+def run_all(engine, inputs):
+    return np.concatenate([engine.run(list(inputs[n : n + engine.batch])) for n in range(0, len(inputs), engine.batch)])
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_on_cpu(tmp_path, name):
+    card, seeded = backbone_card(name.partition("-")[0]), name not in ("clip", "whisper")
+    path, inputs = tmp_path / "weights.pth" if seeded else find_checkpoint(card).path, inputs_for(input_shape(card, 2))
+    expected = reference(name, path, inputs, seeded).numpy()
+    checkpoint = find_checkpoint(card, path)
+    assert_faithful(EagerEngine(card.module().build(card, path), 3).run(list(inputs)), expected, 0.9999)
+    if not saved_engine(card, checkpoint, CPU, 2):
+        new_engine(card, checkpoint, CPU, 2, lambda: math.inf)
+    engine = saved_engine(card, checkpoint, CPU, 2)
+    found = run_all(engine, inputs)
+    assert_faithful(found, expected, 0.9999)
+    np.testing.assert_allclose(engine.run([inputs[1]])[0], found[1], atol=1e-5)  # without its batch mates
+    if name == "panns":  # A dataset's own ranges vary in length.
+        varying, short = new_engine(card, checkpoint, CPU, None, lambda: math.inf), inputs[:, :9920]
+        assert not isinstance(varying, EagerEngine)
+        assert_faithful(run_all(varying, short), reference(name, tmp_path / "again.pth", short, True).numpy(), 0.9999)
+
+
+@pytest.mark.cuda
+@pytest.mark.parametrize("name", NAMES)
+def test_on_cuda(tmp_path, name):
+    card = backbone_card(name.partition("-")[0])
+    inputs = inputs_for(input_shape(card, 2))
+    expected = reference(name, path := tmp_path / "weights.safetensors" if name in NAMES[:2] else tmp_path / "w.pth", inputs, True)
+    engine = new_engine(card, find_checkpoint(card, path), Hardware(["cuda:0"], 2), 2, lambda: math.inf)
+    assert_faithful(run_all(engine, inputs), expected.numpy(), 0.999)
+
+
+def test_real_clip_tells_pictures_apart_by_meaning(tmp_path):
+    def picture(shape):
+        draw = ImageDraw.Draw(image := Image.new("RGB", (320, 240), "white"))
+        if shape == "a red circle":
+            draw.circle((160, 120), 80, "red")
+        elif shape == "a blue square":
+            draw.rectangle((80, 40, 240, 200), "blue")
+        else:
+            draw.polygon([(160, 30), (70, 200), (250, 200)], "green")
+        return np.asarray(image)
+
+    shapes = ["a red circle", "a blue square", "a green triangle"]
+    path = write_video(tmp_path / "shapes.mp4", 6, 1, draw=lambda n: picture(shapes[n // 2]))
+    for clip, shape in enumerate(shapes):
+        result = avfeat.score(path, tmp_path / "scores.jsonl", prompt=shape)
+        assert np.argmax(result.videos[0].scores) == clip
+    avoiding = avfeat.score(path, tmp_path / "scores.jsonl", prompt=shapes[:2], avoid="something red")
+    assert np.argmax(avoiding.videos[0].scores) == 1
+
+
+def test_any_open_clip_model_gets_a_card():
+    large = backbone_card("clip:ViT-L-14/openai")
+    assert (large.width, large.options["quick_gelu"], large.weights.hub) == (768, True, "timm/vit_large_patch14_clip_224.openai")
+    named, usual = backbone_card("clip:ViT-B-32/openai"), backbone_card("clip")
+    assert (named.options, named.input) == (usual.options, usual.input)
+    with pytest.raises(avfeat.AvfeatError, match="openai"):
+        backbone_card("clip:ViT-L-14/closedai")
+
+
+@torch.no_grad()
+@pytest.mark.parametrize(("model", "tag"), [("ViT-B-32", "laion2b_s34b_b79k"), ("RN50", "openai")])
+def test_another_open_clip_model_matches_open_clip(tmp_path, model, tag):
+    import open_clip
+
+    card = backbone_card(f"clip:{model}/{tag}")
+    theirs, _, preprocess = open_clip.create_model_and_transforms(model, force_quick_gelu=tag == "openai")
+    torch.save(theirs.eval().state_dict(), path := tmp_path / "w.pt")
+    inputs = inputs_for(input_shape(card, 2))
+    expected = theirs.encode_image(torch.stack([preprocess(Image.fromarray(x[0])) for x in inputs]))
+    np.testing.assert_allclose(card.module().build(card, path)(torch.from_numpy(inputs)), expected, atol=1e-4)

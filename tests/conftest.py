@@ -1,0 +1,52 @@
+import av
+import pytest
+from hypothesis import settings
+
+import avfeat
+from avfeat.files import cache_dir
+from tests.helpers import scene, write_toys, write_video
+
+settings.register_profile("quick", max_examples=40, deadline=None, derandomize=True, database=None)
+settings.load_profile("quick")
+av.logging.set_level(av.logging.PANIC)  # as in a decoder process
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("cuda"):
+        import torch
+
+        if not torch.cuda.is_available():
+            pytest.skip("no CUDA device")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def cache(tmp_path_factory):
+    """A new cache, but for the downloaded weights."""
+    weights, folder = cache_dir() / "weights", tmp_path_factory.mktemp("cache")
+    weights.mkdir(parents=True, exist_ok=True)
+    (folder / "weights").symlink_to(weights)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("AVFEAT_CACHE", str(folder))
+        yield folder
+
+
+@pytest.fixture(scope="session")
+def toys(tmp_path_factory):
+    features = write_toys(tmp_path_factory.mktemp("toys"))
+    avfeat.weights(features)
+    return features
+
+
+@pytest.fixture(scope="session")
+def footage(tmp_path_factory):
+    """Six different videos in two folders; the last has no sound. Tests must not change them."""
+    folder = tmp_path_factory.mktemp("footage")
+    for n in range(6):
+        draw = lambda frame, n=n: scene() + (frame + 9 * n) % 50  # noqa: E731
+        write_video(folder / "ab"[n % 2] / f"{n}.mp4", 3 + n, 10, draw=draw, audio="aac" if n < 5 else None)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def clean_store(tmp_path_factory, footage, toys):
+    return avfeat.open_store(avfeat.extract(footage, tmp_path_factory.mktemp("store"), features=toys, device="cpu").path)
