@@ -34,16 +34,22 @@ def load(name: str, path: str, device: str) -> Callable[[Tensor], Tensor]:
         import open_clip
 
         clip = open_clip.create_model("ViT-B-32-quickgelu", pretrained=path, device=device).eval()
-        return lambda x: clip.encode_image(normalise(x, open_clip.OPENAI_DATASET_MEAN, open_clip.OPENAI_DATASET_STD)[:, :, 0])
+        return lambda x: clip.encode_image(
+            normalise(x, open_clip.OPENAI_DATASET_MEAN, open_clip.OPENAI_DATASET_STD)[:, :, 0]
+        )
     if name == "whisper":
         from safetensors.torch import load_file
         from transformers import WhisperConfig, WhisperFeatureExtractor
         from transformers.models.whisper.modeling_whisper import WhisperEncoder
 
         encoder, mel = WhisperEncoder(WhisperConfig(attn_implementation="sdpa")).eval(), WhisperFeatureExtractor()
-        encoder.load_state_dict({k.removeprefix("model.encoder."): v for k, v in load_file(path).items() if ".encoder." in k})
+        encoder.load_state_dict(
+            {k.removeprefix("model.encoder."): v for k, v in load_file(path).items() if ".encoder." in k}
+        )
         encoder.to(device)
-        return lambda x: encoder(mel(x.cpu().numpy(), sampling_rate=16000, return_tensors="pt", device=device).input_features.to(device))[0]
+        return lambda x: encoder(
+            mel(x.cpu().numpy(), sampling_rate=16000, return_tensors="pt", device=device).input_features.to(device)
+        )[0]
     checkpoint = torch.load(path, "cpu", weights_only=False)
     if name == "panns":
         cnn14 = seeded.cnn14().eval().to(device)
@@ -78,7 +84,9 @@ def picture_inputs(path: Path, names: list[str]) -> Iterator[tuple[str, np.ndarr
 
     def fetch(numbers: np.ndarray) -> np.ndarray:
         top, left = (height - size) // 2, (width - size) // 2
-        return reader.get_batch(np.minimum(numbers, count - 1).tolist()).asnumpy()[:, top : top + size, left : left + size]
+        return reader.get_batch(np.minimum(numbers, count - 1).tolist()).asnumpy()[
+            :, top : top + size, left : left + size
+        ]
 
     for start in range(0, count, 16) if "resnet3d34" in names else ():
         yield "resnet3d34", fetch(start + np.arange(16))
@@ -114,7 +122,9 @@ def main(folder: str, output: str, device: str, *weights: str) -> None:
             own, size = [data for feature, data in inputs if feature == name], BATCH[device][name]
             batches = (torch.from_numpy(np.stack(own[start : start + size])) for start in range(0, len(own), size))
             found = torch.cat([network(batch.to(device)).cpu() for batch in batches])
-            results[f"{path.name}:{name}"] = (found.reshape(-1, 100, 384).mean(1) if name == "whisper" else found).numpy()
+            results[f"{path.name}:{name}"] = (
+                found.reshape(-1, 100, 384).mean(1) if name == "whisper" else found
+            ).numpy()
     np.savez(output, **results)
 
 

@@ -24,7 +24,9 @@ def make_video(path: Path, sources: Sequence[Path], height: int, codec: str, sec
     if not path.exists():
         with replacing(path) as temporary, av.open(str(temporary), "w") as out:
             encoder, options = ENCODERS[codec]
-            video = out.add_stream(encoder, RATE, options, width=height * 16 // 9, height=height, bit_rate=int(BITS_A_SECOND[height]))
+            video = out.add_stream(
+                encoder, RATE, options, width=height * 16 // 9, height=height, bit_rate=int(BITS_A_SECOND[height])
+            )
             video.codec_context.thread_type, video.codec_context.gop_size = "AUTO", 250
             audio, sound = out.add_stream("aac", 48000, layout="stereo"), _sound(sources)
             heard = 0

@@ -49,4 +49,6 @@ def footage(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def clean_store(tmp_path_factory, footage, toys):
-    return avfeat.open_store(avfeat.extract(footage, tmp_path_factory.mktemp("store"), features=toys, device="cpu").path)
+    return avfeat.open_store(
+        avfeat.extract(footage, tmp_path_factory.mktemp("store"), features=toys, device="cpu").path
+    )

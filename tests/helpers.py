@@ -43,15 +43,32 @@ def scene(width=96, height=64):
 
 
 def write_video(
-    path, seconds=4, fps=25, *, times=None, draw=numbered, codec="libx264", options=None, pix_fmt="yuv420p", setup=None,
-    audio=None, sound=None, rate=48000, layout="mono", format=None, container_options=None, convert=None,
+    path,
+    seconds=4,
+    fps=25,
+    *,
+    times=None,
+    draw=numbered,
+    codec="libx264",
+    options=None,
+    pix_fmt="yuv420p",
+    setup=None,
+    audio=None,
+    sound=None,
+    rate=48000,
+    layout="mono",
+    format=None,
+    container_options=None,
+    convert=None,
 ):
     """`times` are the frames' own. `audio` is a codec; `sound` is a list of (start, (channels, n) samples)."""
     path.parent.mkdir(parents=True, exist_ok=True)
     base = Fraction(1, 1000) if times is not None else 1 / Fraction(fps)
     stamps = np.round(np.array(times) * 1000).astype(int).tolist() if times is not None else range(round(seconds * fps))
     with av.open(f"file:{path}", "w", format, container_options=container_options or {}) as out:
-        options = options or {"libx264": {"preset": "veryfast"}, "libx265": {"x265-params": "log-level=none"}}.get(codec, {})
+        options = options or {"libx264": {"preset": "veryfast"}, "libx265": {"x265-params": "log-level=none"}}.get(
+            codec, {}
+        )
         video = out.add_stream(codec, Fraction(fps), options)
         video.height, video.width = draw(0).shape[:2]
         video.pix_fmt, video.codec_context.time_base = pix_fmt, base
@@ -68,7 +85,9 @@ def write_video(
         packets += video.encode()
         for start, samples in (sound or [(0, tone(seconds, rate))]) if audio else []:
             for first in range(0, samples.shape[1], 1024):
-                frame = av.AudioFrame.from_ndarray(np.ascontiguousarray(samples[:, first : first + 1024], "f"), "fltp", layout)
+                frame = av.AudioFrame.from_ndarray(
+                    np.ascontiguousarray(samples[:, first : first + 1024], "f"), "fltp", layout
+                )
                 frame.sample_rate, frame.pts, frame.time_base = rate, round(start * rate) + first, Fraction(1, rate)
                 packets += track.encode(frame)
         packets += track.encode() if audio else []
@@ -102,7 +121,10 @@ def write_toys(folder):
     folder.mkdir(exist_ok=True)
     shutil.copy(Path(__file__).parent / "toys" / "toy.py", folder)
     save_file({"gain": np.ones(1, "f")}, folder / "toy.safetensors")
-    rules = {"colours": (12, 'rule = "span"\nshort_side = 16\ncrop = 16\nframes = 4'), "loudness": (2, 'rule = "samples"\nrate = 8000')}
+    rules = {
+        "colours": (12, 'rule = "span"\nshort_side = 16\ncrop = 16\nframes = 4'),
+        "loudness": (2, 'rule = "samples"\nrate = 8000'),
+    }
     for name, (width, rule) in rules.items():
         (folder / f"{name}.toml").write_text(
             f'name = "{name}"\nbuilder = "toy.py"\nwidth = {width}\ncpu_batch = 4\n'
@@ -122,7 +144,9 @@ def video(name, features, revision=1, has_audio=True, content="0"):
 
 
 def write_store(path, videos):
-    specs = {n: spec(n, rows.shape[1], "sound" if n == "sound" else "picture") for n, rows in videos[0].features.items()}
+    specs = {
+        n: spec(n, rows.shape[1], "sound" if n == "sound" else "picture") for n, rows in videos[0].features.items()
+    }
     writer.claim(path, specs, {}, False)
     with writer.Writer(path, specs) as shards:
         for each in videos:

@@ -86,8 +86,7 @@ class Graph:
             compiled = _core().import_model(tensor, "CPU", self.config)
             if sys.platform == "linux":  # OpenVINO has repacked nearly all the weights, and need not hold them twice.
                 mapped.madvise(mmap.MADV_DONTNEED)
-            return OpenVinoEngine(compiled, self.shape, self.lanes, (mapped, tensor)
-            )
+            return OpenVinoEngine(compiled, self.shape, self.lanes, (mapped, tensor))
         except (OSError, ValueError, RuntimeError):  # absent or damaged, so it is made again
             return None
 

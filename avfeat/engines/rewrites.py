@@ -150,11 +150,18 @@ def _channels_first(x: Any) -> Any:
 def _drop_idle_taps(node: Any) -> None:
     """Along an axis of length 1, only one tap ever meets data. In a 3-D network's last stage that is a third of them."""
     options, kernel, lengths = node.get_attributes(), _constant(node, 1), list(node.get_input_shape(0))[2:]
-    lone = [length == outputs == 1 and pad > 0 for length, outputs, pad in zip(lengths, list(node.shape)[2:], options["pads_begin"], strict=True)]
+    lone = [
+        length == outputs == 1 and pad > 0
+        for length, outputs, pad in zip(lengths, list(node.shape)[2:], options["pads_begin"], strict=True)
+    ]
     if kernel is not None and any(lone) and set(options["dilations"]) == {1} and options["auto_pad"] == "explicit":
-        taps = [slice(pad, pad + 1) if cut else slice(None) for cut, pad in zip(lone, options["pads_begin"], strict=True)]
+        taps = [
+            slice(pad, pad + 1) if cut else slice(None) for cut, pad in zip(lone, options["pads_begin"], strict=True)
+        ]
         pads = [np.where(lone, 0, options[side]).tolist() for side in ("pads_begin", "pads_end")]
-        smaller = ops.convolution(node.input_value(0), _floats(kernel[..., *taps]), options["strides"], *pads, options["dilations"])
+        smaller = ops.convolution(
+            node.input_value(0), _floats(kernel[..., *taps]), options["strides"], *pads, options["dilations"]
+        )
         node.output(0).replace(smaller.output(0))
 
 

@@ -15,7 +15,7 @@ from avfeat.store import Spec, Store, Video
 from avfeat.store.labels import Labels
 
 _LENGTH = 10.0  # of a feature vector; far shorter ones are drowned by the biases, and the streams collapse
-_VIDEOS_FOR_MEAN = 256
+_VIDEOS_FOR_STATISTICS = 256
 CACHE_BYTES = 1 << 30  # Videos past this are read again on each pass.
 
 
@@ -49,14 +49,18 @@ class Inputs:
         self.first, self.second = groups if groups[0] else groups[::-1]
         widths = [sum(specs[name].width for name in names) for names in (self.first, self.second)]
         self.shape = Shape(widths[0], max(widths[1], 1), len(self.topics))
-        self.means: dict[str, Tensor] = {}
+        self.statistics: dict[str, Tensor] = {}  # of the training videos: each feature's `mean` and `length`
 
     def fit(self, store: Store, videos: Sequence[str]) -> None:
-        """Measure the training videos' mean. It is most of each raw vector, and would hide what varies."""
-        if self.settings.centre == "corpus":
-            sample = (store.read(video, self.specs) for video in videos[:: -(-len(videos) // _VIDEOS_FOR_MEAN)])
-            means = [[self._scaled(video, name).mean(0) for name in self.specs] for video in sample]
-            self.means = {n: torch.stack(m).mean(0) for n, m in zip(self.specs, zip(*means, strict=True), strict=True)}
+        """The mean is most of each raw vector, and would hide what varies."""
+        sample = videos[:: -(-len(videos) // _VIDEOS_FOR_STATISTICS)]
+        for name in self.specs:
+            if self.settings.scale == "corpus":
+                lengths = [self._rooted(video, name).norm(dim=1).mean() for video in store.read_all(sample, [name])]
+                self.statistics[f"length.{name}"] = torch.stack(lengths).mean()
+            if self.settings.centre == "corpus":
+                means = [self._scaled(video, name).mean(0) for video in store.read_all(sample, [name])]
+                self.statistics[f"mean.{name}"] = torch.stack(means).mean(0)
 
     def example(self, video: Video, topic: str = "", target: Sequence[float] = ()) -> Example:
         clips = len(video.times)
@@ -72,17 +76,20 @@ class Inputs:
     def _stream(self, video: Video, names: list[str]) -> Tensor:
         parts = [self._scaled(video, name) for name in names]
         for name, rows in zip(names, parts, strict=True):
-            rows -= rows.mean(0) if self.settings.centre == "video" else self.means.get(name, 0)
+            rows -= rows.mean(0) if self.settings.centre == "video" else self.statistics.get(f"mean.{name}", 0)
         return parts[0] if len(parts) == 1 else torch.cat(parts, 1)
 
     def _scaled(self, video: Video, name: str) -> Tensor:
-        """Every feature gets the same length, so that none drowns another."""
-        rows = torch.from_numpy(video.features[name])
-        rows = rows.abs().sqrt_().copysign_(rows) if self.settings.root else rows
+        """Every feature gets the same length, in each clip or on average, so that none drowns another."""
+        rows = self._rooted(video, name)
         lengths = rows.norm(dim=1, keepdim=True)
         if not lengths.isfinite().all():
             raise AvfeatError(f"The {name} features of {video.id} are not finite. Run `avfeat info STORE --verify`.")
-        return rows * (_LENGTH / lengths.clamp(min=1e-12))
+        return rows * (_LENGTH / self.statistics.get(f"length.{name}", lengths).clamp(min=1e-12))
+
+    def _rooted(self, video: Video, name: str) -> Tensor:
+        rows = torch.from_numpy(video.features[name])
+        return rows.abs().sqrt_().copysign_(rows) if self.settings.root else rows
 
 
 class Corpus:
@@ -97,7 +104,10 @@ class Corpus:
         if video in self._cache:
             return self._cache[video]
         labels = self.labels[video]
-        example = self.inputs.example(self.store.read(video, self.inputs.specs), labels.topic, labels.target)
+        target, share = labels.target, self.inputs.settings.votes
+        if share and any(labels.votes):  # YouTube's crowd votes, as a second opinion
+            target = ((1 - share) * np.array(target) + share * np.array(labels.votes) / max(labels.votes)).tolist()
+        example = self.inputs.example(self.store.read(video, self.inputs.specs), labels.topic, target)
         if (size := example.picture.nbytes + example.sound.nbytes) <= self._room:
             self._cache[video] = example
             self._room -= size

@@ -98,7 +98,7 @@ def load_run(folder: Path, device: str = "cpu") -> Run:
     except (safetensors.SafetensorError, RuntimeError) as error:
         raise AvfeatError(f"{folder / WEIGHTS} is damaged or from another run ({error}). Train again.") from error
     inputs = record.inputs()
-    inputs.means = under(tensors, "means.")
+    inputs.statistics = under(tensors, "inputs.")
     return Run(folder, record, inputs, detectors)
 
 

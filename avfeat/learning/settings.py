@@ -26,6 +26,7 @@ class Settings(Struct, frozen=True, forbid_unknown_fields=True):
     validation: Share
     keep: Literal["best", "last"]
     root: bool
+    scale: Literal["clip", "corpus"]
     centre: Literal["corpus", "video", "none"]
     epochs: Whole = 0
     per_topic: bool = False
@@ -40,6 +41,9 @@ class Settings(Struct, frozen=True, forbid_unknown_fields=True):
     baseline_rate: Amount = 0.0
     second_order: bool = True
     permanent: Literal["shared", "hallucinators", "none"] = "none"
+    # Blend
+    pairwise: bool = True
+    votes: Share = 0.0
     # Low-rank fusion
     crop: Count = 1
     score_loss: bool = True

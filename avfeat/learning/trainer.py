@@ -45,7 +45,7 @@ class Trainer:
     def train(self) -> list[dict[str, Any]]:
         members = self.record.members
         self.corpus.inputs.fit(self.corpus.store, self.record.videos.train)
-        self.finished |= prefixed(self.corpus.inputs.means, "means.")
+        self.finished |= prefixed(self.corpus.inputs.statistics, "inputs.")
         with Progress("Training", 1) as self.progress, torch.random.fork_rng(self._gpus()):
             for number, topic in enumerate(members):
                 if under(self.finished, f"{number}."):

@@ -43,7 +43,12 @@ class Track:
     """
 
     def __init__(
-        self, path: Path, kind: str, threads: Threads = ONE_THREAD, beat: Callable[[], None] = lambda: None, **options: Any
+        self,
+        path: Path,
+        kind: str,
+        threads: Threads = ONE_THREAD,
+        beat: Callable[[], None] = lambda: None,
+        **options: Any,
     ) -> None:
         self.container, self.kind, self._beat = open_container(path, **options), kind, beat
         self.damage: list[list[float]] = []  # [start, end] seconds

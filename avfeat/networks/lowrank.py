@@ -21,6 +21,13 @@ class TemporalContext(nn.Module):
         self.centre = nn.Linear(width, width)  # W_0 and b_c
         if neighbours:
             self.around = nn.Linear(2 * neighbours * width, width, bias=False)  # the W_j, side by side
+        with (
+            torch.no_grad()
+        ):  # It starts as a smoothing over time. Random weights would scramble each clip with its neighbours.
+            self.centre.weight.copy_(torch.eye(width))
+            if neighbours:
+                shares = 1 / torch.tensor(self.offsets).abs()
+                self.around.weight.copy_(torch.kron(0.8 * shares[None] / shares.sum(), torch.eye(width)))
 
     def forward(self, fused: Tensor, mask: Tensor) -> Tensor:
         centre, context = self.centre(fused), fused
@@ -59,6 +66,11 @@ class LowRank(nn.Module):
         self.context = TemporalContext(width, neighbours, iterations)
         self.score = nn.Linear(width, 1)  # W_p and b_p
         self.gate = nn.Linear(width, 1)  # W_c and b_c; MINI-Net's classifier under its aggregation
+        with torch.no_grad():  # The product starts nearly linear in the picture, and the attention even.
+            self.picture.weight.mul_(0.1)
+            self.sound.weight.mul_(0.3)
+            self.sound.bias.fill_(1)
+            self.gate.weight.zero_()
 
     def fuse(self, picture: Tensor, sound: Tensor) -> Tensor:
         return self.widen(self.fusion(self.picture(self.dropout(picture)), self.sound(self.dropout(sound))))  # Eq. 3

@@ -24,15 +24,25 @@ def inputs_for(shape, count=3):
     random = np.random.default_rng(0)
     if len(shape) == 1:
         times = np.arange(shape[0])
-        sounds = [random.normal(0, 0.1, shape), 0.3 * np.sin(times**1.3 / 99) + random.normal(0, 1e-3, shape), np.zeros(shape)]
+        sounds = [
+            random.normal(0, 0.1, shape),
+            0.3 * np.sin(times**1.3 / 99) + random.normal(0, 1e-3, shape),
+            np.zeros(shape),
+        ]
         return np.array(sounds[:count], "f")
     coarse = [torch.from_numpy(random.random((1, 3, 4, 3 + 9 * n, 3 + 9 * n))).float() for n in range(count)]
-    smooth = torch.cat([nn.functional.interpolate(x, shape[:3], mode="trilinear") for x in coarse]).permute(0, 2, 3, 4, 1)
+    smooth = torch.cat([nn.functional.interpolate(x, shape[:3], mode="trilinear") for x in coarse]).permute(
+        0, 2, 3, 4, 1
+    )
     return np.ascontiguousarray(smooth.numpy() * 235 + random.integers(20, size=smooth.shape), np.uint8)
 
 
 def normalised(frames, mean, std, white=255):
-    return ((torch.from_numpy(frames) / white - torch.tensor(mean)) / torch.tensor(std)).permute(0, 4, 1, 2, 3).contiguous()
+    return (
+        ((torch.from_numpy(frames) / white - torch.tensor(mean)) / torch.tensor(std))
+        .permute(0, 4, 1, 2, 3)
+        .contiguous()
+    )
 
 
 @torch.no_grad()
@@ -50,7 +60,9 @@ def reference(name, path, inputs, seeded):
         no_telemetry = {"local_files_only": True}
         config = WhisperModel.config_class()
         model = network.model if seeded else WhisperModel.from_pretrained(path.parent, config=config, **no_telemetry)
-        return model.encoder(WhisperFeatureExtractor()(inputs, sampling_rate=16000, return_tensors="pt").input_features)[0]
+        return model.encoder(
+            WhisperFeatureExtractor()(inputs, sampling_rate=16000, return_tensors="pt").input_features
+        )[0]
     if name == "panns":
         return network(torch.from_numpy(inputs))["embedding"]
     if name == "slowfast":
@@ -101,7 +113,9 @@ def test_on_cpu(tmp_path, name):
 def test_on_cuda(tmp_path, name):
     card = backbone_card(name.partition("-")[0])
     inputs = inputs_for(input_shape(card, 2))
-    expected = reference(name, path := tmp_path / "weights.safetensors" if name in NAMES[:2] else tmp_path / "w.pth", inputs, True)
+    expected = reference(
+        name, path := tmp_path / "weights.safetensors" if name in NAMES[:2] else tmp_path / "w.pth", inputs, True
+    )
     engine = new_engine(card, find_checkpoint(card, path), Hardware(["cuda:0"], 2), 2, lambda: math.inf)
     assert_faithful(run_all(engine, inputs), expected.numpy(), 0.999)
 
@@ -128,7 +142,11 @@ def test_real_clip_tells_pictures_apart_by_meaning(tmp_path):
 
 def test_any_open_clip_model_gets_a_card():
     large = backbone_card("clip:ViT-L-14/openai")
-    assert (large.width, large.options["quick_gelu"], large.weights.hub) == (768, True, "timm/vit_large_patch14_clip_224.openai")
+    assert (large.width, large.options["quick_gelu"], large.weights.hub) == (
+        768,
+        True,
+        "timm/vit_large_patch14_clip_224.openai",
+    )
     named, usual = backbone_card("clip:ViT-B-32/openai"), backbone_card("clip")
     assert (named.options, named.input) == (usual.options, usual.input)
     with pytest.raises(avfeat.AvfeatError, match="openai"):

@@ -23,7 +23,9 @@ def served(tmp_path, monkeypatch):
     with http.server.HTTPServer(("127.0.0.1", 0), handler) as server:
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         url = f"http://127.0.0.1:{server.server_port}/w.pth"
-        yield replace(backbone_card("panns"), weights=Weights("w.pth", url=url, sha256=hashlib.sha256(b"weights").hexdigest()))
+        yield replace(
+            backbone_card("panns"), weights=Weights("w.pth", url=url, sha256=hashlib.sha256(b"weights").hexdigest())
+        )
         server.shutdown()
 
 
@@ -39,7 +41,9 @@ def test_a_failed_download_says_what_to_do_and_leaves_no_file(tmp_path, served, 
     (tmp_path / "w.pth").unlink() if fault == "absent" else (tmp_path / "w.pth").write_bytes(b"other")
     with pytest.raises(AvfeatError) as raised:
         find_checkpoint(served)
-    assert all(part in str(raised.value) for part in (served.weights.url, str(cached_path(served)), "--weights", "clip"))
+    assert all(
+        part in str(raised.value) for part in (served.weights.url, str(cached_path(served)), "--weights", "clip")
+    )
     assert not cached_path(served).exists()
 
 

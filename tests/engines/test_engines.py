@@ -31,11 +31,16 @@ def test_any_tiling_equals_the_direct_convolution(plan, batches):
     kernel = random.normal(size=(4, 3, *(a.taps for a in plan))).astype("f")
     strides, padding = [a.stride for a in plan], [a.padding for a in plan]
     given_x = ov.opset13.parameter(list(x.shape), np.float32)
-    model = ov.Model([ov.opset13.relu(ov.opset13.convolution(given_x, kernel, strides, padding, padding, [1] * len(plan)))], [given_x])
+    model = ov.Model(
+        [ov.opset13.relu(ov.opset13.convolution(given_x, kernel, strides, padding, padding, [1] * len(plan)))],
+        [given_x],
+    )
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(rewrites, "best_tiles", lambda *shape: (plan, batches[1]) if any(a.tile for a in plan) else None)
         rewrites.rewrite(model)
-    expected = getattr(torch, f"conv{len(plan)}d")(torch.from_numpy(x), torch.from_numpy(kernel), None, strides, padding).relu()
+    expected = getattr(torch, f"conv{len(plan)}d")(
+        torch.from_numpy(x), torch.from_numpy(kernel), None, strides, padding
+    ).relu()
     found = ov.compile_model(model, "CPU", {"INFERENCE_PRECISION_HINT": "f32"})(x)[0]
     np.testing.assert_allclose(found, expected, atol=2e-3)
 
@@ -61,7 +66,11 @@ def test_a_small_first_job_runs_eagerly_and_the_next_converts(tmp_path, toys, mo
 
 def test_a_warm_run_and_help_import_no_torch(tmp_path, footage, toys, monkeypatch):
     monkeypatch.setenv("PYTHONPROFILEIMPORTTIME", "1")
-    for arguments in (["--help"], ["extract", footage, "-o", tmp_path, "--features", toys, "--device", "cpu"], ["info", tmp_path]):
+    for arguments in (
+        ["--help"],
+        ["extract", footage, "-o", tmp_path, "--features", toys, "--device", "cpu"],
+        ["info", tmp_path],
+    ):
         result = run(*arguments)
         imported = {line.rpartition("|")[2].strip() for line in result.stderr.splitlines()}
         assert (result.returncode, "click" in imported, "torch" in imported) == (0, True, False)

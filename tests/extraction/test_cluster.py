@@ -11,7 +11,12 @@ import avfeat
 from benchmarks.kills import survivors
 from tests.helpers import AVFEAT, assert_same_store
 
-LOOPBACK = os.environ | {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": "a" * 64}
+LOOPBACK = os.environ | {
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+    "RAY_AUTH_MODE": "token",
+    "RAY_AUTH_TOKEN": "a" * 64,
+}
 TWO_NODES = """
 import sys
 from ray.cluster_utils import Cluster
@@ -47,9 +52,13 @@ def test_a_worker_killed_on_a_two_node_cluster_loses_nothing(tmp_path, footage, 
     for number in range(40):
         for source in footage.rglob("*.mp4"):
             os.link(source, folder / f"{number}-{source.name}")
-    with psutil.Popen([sys.executable, "-c", TWO_NODES], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, env=LOOPBACK) as cluster:
+    with psutil.Popen(
+        [sys.executable, "-c", TWO_NODES], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, env=LOOPBACK
+    ) as cluster:
         address = next(line.split()[1] for line in cluster.stdout if line.startswith("ADDRESS"))
-        job = subprocess.Popen([*AVFEAT, "extract", folder, "-o", tmp_path / "s", "--features", toys, "--ray", address], env=LOOPBACK)
+        job = subprocess.Popen(
+            [*AVFEAT, "extract", folder, "-o", tmp_path / "s", "--features", toys, "--ray", address], env=LOOPBACK
+        )
         actors = set()
         while job.poll() is None and (len(actors) < 2 or not list(tmp_path.glob("s/shards/[!.]*"))):
             for child in cluster.children(recursive=True):

@@ -29,7 +29,10 @@ def test_after_signals_the_same_command_finishes_the_job(tmp_path, many, toys):
     held, shards = 0, tmp_path / "s" / "shards"
     for number, status in ((signal.SIGKILL, -9), (signal.SIGINT, 130), (signal.SIGTERM, 143), (signal.SIGKILL, -9)):
         before = len(list(shards.glob("[!.]*")))
-        assert interrupt([*QUICK_FLUSH, *arguments], number, lambda n=before: len(list(shards.glob("[!.]*"))) > n) == (status, [])
+        assert interrupt([*QUICK_FLUSH, *arguments], number, lambda n=before: len(list(shards.glob("[!.]*"))) > n) == (
+            status,
+            [],
+        )
         assert held < (held := len(avfeat.open_store(tmp_path / "s"))) < 180
     assert run(*arguments).stdout.startswith(f"{180 - held} done, {held} skipped, 0 failed")
     assert_same_store(avfeat.open_store(tmp_path / "s"), many[1])
@@ -42,7 +45,10 @@ def test_shards_run_at_once_with_a_cold_graph_cache_and_resume_under_another_cou
     assert [process.wait() for process in running] == [0, 0]
     held = len(avfeat.open_store(tmp_path / "s"))
     assert 90 < held < 150
-    assert sum(len(avfeat.extract(many[0], tmp_path / "s", features=toys, shard=f"{i}/2").done) for i in (0, 1)) == 180 - held
+    assert (
+        sum(len(avfeat.extract(many[0], tmp_path / "s", features=toys, shard=f"{i}/2").done) for i in (0, 1))
+        == 180 - held
+    )
     assert_same_store(avfeat.open_store(tmp_path / "s"), many[1])
 
 
@@ -100,7 +106,9 @@ def test_no_process_touches_the_network_once_weights_are_cached(tmp_path, footag
         "        raise OSError('refused by the test')\n"
         "sys.addaudithook(hook); log('started')\n"
     )
-    env = {key: value for key, value in os.environ.items() if key != "CI" and "TELEMETRY" not in key}  # Libraries keep quiet under CI.
+    env = {
+        key: value for key, value in os.environ.items() if key != "CI" and "TELEMETRY" not in key
+    }  # Libraries keep quiet under CI.
     env |= {"PYTHONPATH": str(tmp_path), "HOME": str(tmp_path)}
     assert run("weights", toys, env=env | {"AVFEAT_CACHE": str(tmp_path / "cold")}).returncode == 0
     assert run("score", footage, "--prompt", "a dog", "-o", tmp_path / "s.jsonl", env=env).returncode == 0

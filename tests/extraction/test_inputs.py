@@ -21,7 +21,9 @@ def test_ids_are_paths_and_litter_and_loops_are_passed_over(tmp_path):
 
 def test_clashing_inputs_take_ids_from_their_common_parent(tmp_path):
     touch(tmp_path, "day1/cam/x.mp4", "day2/cam/x.mp4", "other/y.mp4")
-    found = find_videos([tmp_path / "day1/cam", tmp_path / "day2/cam/x.mp4", tmp_path / "other", tmp_path / "other/y.mp4"])
+    found = find_videos(
+        [tmp_path / "day1/cam", tmp_path / "day2/cam/x.mp4", tmp_path / "other", tmp_path / "other/y.mp4"]
+    )
     assert list(found) == ["day1/cam/x.mp4", "day2/cam/x.mp4", "y.mp4"]
 
 
@@ -41,9 +43,15 @@ def test_nothing_to_read_is_an_error(tmp_path):
 
 
 def test_a_flag_beats_the_pipeline_file(tmp_path):
-    (file := tmp_path / "job.toml").write_text('\ufefffeatures = "panns, clip"\r\nclip_seconds = 4\r\n[weights]\r\npanns = "p.pth"\r\n')
+    (file := tmp_path / "job.toml").write_text(
+        '\ufefffeatures = "panns, clip"\r\nclip_seconds = 4\r\n[weights]\r\npanns = "p.pth"\r\n'
+    )
     recipe = resolve_recipe(file)
-    assert (list(recipe.cards), recipe.clip_seconds, recipe.given_weights) == (["panns", "clip"], 4, {"panns": tmp_path / "p.pth"})
+    assert (list(recipe.cards), recipe.clip_seconds, recipe.given_weights) == (
+        ["panns", "clip"],
+        4,
+        {"panns": tmp_path / "p.pth"},
+    )
     recipe = resolve_recipe(file, features="clip", clip_seconds=1)
     assert (list(recipe.cards), recipe.clips) == (["clip"], "1 s")
 
@@ -52,6 +60,11 @@ def test_bad_settings_are_named(tmp_path):
     (file := tmp_path / "job.toml").write_text("clip_second = 4")
     with pytest.raises(AvfeatError, match="clip_second"):
         read_pipeline(file)
-    for options in ({"features": "clap"}, {"clip_seconds": 0}, {"clip_seconds": float("nan")}, {"weights": {"panns": "x"}}):
+    for options in (
+        {"features": "clap"},
+        {"clip_seconds": 0},
+        {"clip_seconds": float("nan")},
+        {"weights": {"panns": "x"}},
+    ):
         with pytest.raises(UsageError):
             resolve_recipe(**options)

@@ -68,7 +68,9 @@ def test_conflicting_settings_stop_and_a_bad_checkpoint_changes_nothing(tmp_path
     assert_same_store(avfeat.open_store(store), clean_store)
     avfeat.extract(videos / "a/0.mp4", store, features=toys, weights={"colours": double}, overwrite=True)
     after = avfeat.open_store(store)
-    np.testing.assert_allclose(after["0.mp4"].features["colours"], 2 * clean_store["a/0.mp4"].features["colours"], rtol=1e-3)
+    np.testing.assert_allclose(
+        after["0.mp4"].features["colours"], 2 * clean_store["a/0.mp4"].features["colours"], rtol=1e-3
+    )
     assert list(after["b/1.mp4"].features) == ["loudness"]
 
 

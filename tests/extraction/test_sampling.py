@@ -22,11 +22,18 @@ def make_clock(spans):
 def feed(rule, clock, starts, end, sound=(), interval=1.0, network=lambda data: data.reshape(1, -1)):
     units = []
     sampler = SAMPLERS[rule.rule](
-        rule, clock, interval, lambda data, cuts: units.extend(part.mean(0) for part in np.split(network(data), cuts[1:]))
+        rule,
+        clock,
+        interval,
+        lambda data, cuts: units.extend(part.mean(0) for part in np.split(network(data), cuts[1:])),
     )
     pictures = [Picture(start, lambda *size, n=n: np.array(n)) for n, start in enumerate(starts)]
     # As the reader may, drop every frame that is not wanted.
-    kept = [p for p, stop in zip(pictures, [*starts[1:], None], strict=True) if p is pictures[0] or not stop or sampler.wants(p.seconds, stop)]
+    kept = [
+        p
+        for p, stop in zip(pictures, [*starts[1:], None], strict=True)
+        if p is pictures[0] or not stop or sampler.wants(p.seconds, stop)
+    ]
     for picture, until in zip(kept, [p.seconds for p in kept[1:]] + [end], strict=True):
         sampler.show(picture, until)
     for block in sound:
@@ -57,14 +64,18 @@ def test_frames_by_time(steps, spans, kind):
 @given(st.sampled_from([5, 24, 30, 50, 120]), st.integers(1, 400), ranges)
 def test_frame_windows(fps, count, spans):
     clock, end = make_clock(spans), count / fps
-    found = feed(Input("frame-windows", 1, 1, frames=16, rate=30), clock, list(np.arange(count) / fps), end, interval=1 / fps)
+    found = feed(
+        Input("frame-windows", 1, 1, frames=16, rate=30), clock, list(np.arange(count) / fps), end, interval=1 / fps
+    )
     rate = min(fps, 30)
     frames = [n * fps // rate for n in range(-(-count * rate // fps))]
     windows = np.reshape(frames + [count - 1] * (-len(frames) % 16), (-1, 16))
     ninth = (np.arange(len(windows)) * 16 + 8) / rate + 1e-6
     for (start, stop), row in zip(clock.times(end), found, strict=True):
         inside = (start <= ninth) & (ninth < stop)
-        np.testing.assert_allclose(row, windows[inside].mean(0) if inside.any() else windows[np.abs(ninth - (start + stop) / 2).argmin()])
+        np.testing.assert_allclose(
+            row, windows[inside].mean(0) if inside.any() else windows[np.abs(ninth - (start + stop) / 2).argmin()]
+        )
 
 
 @given(st.lists(st.integers(1, 300), max_size=8), st.integers(1, 900), ranges)
@@ -93,5 +104,9 @@ def test_sound_windows(sizes, extra, spans):
 def test_30_fps_with_millisecond_timestamps_keeps_every_frame(tmp_path):
     path = write_video(tmp_path / "a.mkv", times=np.arange(32) / 30 + 0.0004)
     seen = []
-    sample(path, Input("frame-windows", 32, 32, frames=16, rate=30), network=lambda x: seen.extend(map(number_of, x)) or x[:1, 0, 0])
+    sample(
+        path,
+        Input("frame-windows", 32, 32, frames=16, rate=30),
+        network=lambda x: seen.extend(map(number_of, x)) or x[:1, 0, 0],
+    )
     assert seen == list(range(32))

@@ -33,7 +33,11 @@ def test_contract(tmp_path, decoder, name, codec):
 )
 def test_decord_refuses_what_it_cannot_read_right(tmp_path, name, options):
     with pytest.raises(VideoError, match="--decoder av"):
-        sample(write_video(tmp_path / name, 1, draw=lambda n: numbered(n, (128, 96)), **options), MIDPOINT, decoder="decord")
+        sample(
+            write_video(tmp_path / name, 1, draw=lambda n: numbered(n, (128, 96)), **options),
+            MIDPOINT,
+            decoder="decord",
+        )
 
 
 def moving(number):
@@ -61,7 +65,11 @@ def test_skipping_leaves_wanted_frames_bit_for_bit(tmp_path, name, codec, option
 
     def read(wanted):
         with Reader(path) as reader:
-            frames = {round(e.seconds * 25): e.pixels(96, 96, False) for e in reader.read(wanted, []) if isinstance(e, Picture)}
+            frames = {
+                round(e.seconds * 25): e.pixels(96, 96, False)
+                for e in reader.read(wanted, [])
+                if isinstance(e, Picture)
+            }
             assert (reader.seconds, reader.damage) == (pytest.approx(6), [])
             return frames
 
@@ -75,7 +83,10 @@ def test_skipping_leaves_wanted_frames_bit_for_bit(tmp_path, name, codec, option
         assert len(some) < 135 or not saves
 
 
-@pytest.mark.parametrize(("name", "codec"), [("a.mp4", "libx264"), ("a.ts", "libx264"), ("a.mkv", "libx265"), ("a.avi", "libx264"), ("b.ts", "mpeg2video")])
+@pytest.mark.parametrize(
+    ("name", "codec"),
+    [("a.mp4", "libx264"), ("a.ts", "libx264"), ("a.mkv", "libx265"), ("a.avi", "libx264"), ("b.ts", "mpeg2video")],
+)
 def test_seeking_finds_the_frame_that_reading_through_does(tmp_path, name, codec):
     path = write_video(tmp_path / name, 6, codec=codec, options={"g": "30", "bf": "2", "x265-params": "log-level=none"})
     with Footage(path) as footage:

@@ -35,7 +35,12 @@ def test_anamorphic_pixels_are_shown_in_display_aspect(tmp_path, suffix):
     def widen(stream):
         stream.codec_context.sample_aspect_ratio = Fraction(2)
 
-    assert np.abs(still(tmp_path / f"a.{suffix}", scene(64, 64), setup=widen) - still(tmp_path / "b.mp4", scene(128, 64))).mean() < 2
+    assert (
+        np.abs(
+            still(tmp_path / f"a.{suffix}", scene(64, 64), setup=widen) - still(tmp_path / "b.mp4", scene(128, 64))
+        ).mean()
+        < 2
+    )
 
 
 @pytest.mark.parametrize("size", [(161, 121), (100, 66), (66, 100)])
@@ -49,12 +54,16 @@ def test_pixels_are_those_of_ffmpegs_bicubic_scaler_centre_cropped(tmp_path, siz
 
 
 def test_interlaced_matches_progressive(tmp_path):
-    interlaced = still(tmp_path / "i.mp4", scene(192, 128), options={"crf": "5", "flags": "+ildct+ilme", "x264-params": "tff=1"})
+    interlaced = still(
+        tmp_path / "i.mp4", scene(192, 128), options={"crf": "5", "flags": "+ildct+ilme", "x264-params": "tff=1"}
+    )
     assert np.abs(interlaced - still(tmp_path / "p.mp4", scene(192, 128))).mean() < 2
 
 
 def test_joined_recordings_of_two_sizes_run_on(tmp_path):
-    parts = [write_video(tmp_path / f"{n}.ts", 4, draw=lambda _, n=n: scene(96 * n, 64 * n), audio="mp2") for n in (1, 2)]
+    parts = [
+        write_video(tmp_path / f"{n}.ts", 4, draw=lambda _, n=n: scene(96 * n, 64 * n), audio="mp2") for n in (1, 2)
+    ]
     (joined := tmp_path / "joined.mts").write_bytes(b"".join(part.read_bytes() for part in parts))
     decoded, frames, sound = sample(joined, MIDPOINT, SAMPLES)
     assert decoded.seconds == pytest.approx(8, abs=0.1)
@@ -69,7 +78,9 @@ def test_colour_matrix_and_range_are_the_streams(tmp_path, matrix, code, colour_
         stream.codec_context.colorspace, stream.codec_context.color_range = code, colour_range
 
     colour = np.full((48, 64, 3), (220, 40, 20), np.uint8)
-    found = still(tmp_path / "a.mkv", colour, setup=tag, convert={"dst_colorspace": matrix, "dst_color_range": colour_range})
+    found = still(
+        tmp_path / "a.mkv", colour, setup=tag, convert={"dst_colorspace": matrix, "dst_color_range": colour_range}
+    )
     assert np.abs(found - colour[0, 0]).max() <= 3
 
 
@@ -82,13 +93,23 @@ def test_hdr_is_close_to_the_same_scene_in_sdr(tmp_path, transfer):
         signal = ((3424 / 4096 + 2413 / 128 * power) / (1 + 2392 / 128 * power)) ** (2523 / 32)
     else:
         light = nits / 1000 * (nits / 1000 @ [0.2627, 0.678, 0.0593])[..., None] ** (-0.2 / 1.2)
-        signal = np.where(light <= 1 / 12, np.sqrt(3 * light), 0.17883277 * np.log(np.maximum(12 * light - 0.28466892, 1e-9)) + 0.55991073)
+        signal = np.where(
+            light <= 1 / 12,
+            np.sqrt(3 * light),
+            0.17883277 * np.log(np.maximum(12 * light - 0.28466892, 1e-9)) + 0.55991073,
+        )
 
     def tag(stream):
-        stream.codec_context.color_trc, stream.codec_context.color_primaries, stream.codec_context.colorspace = transfer, 9, 9
+        stream.codec_context.color_trc, stream.codec_context.color_primaries, stream.codec_context.colorspace = (
+            transfer,
+            9,
+            9,
+        )
 
     convert = {"dst_colorspace": "BT2020", "dst_color_range": 1}
-    hdr = still(tmp_path / "hdr.mp4", (signal * 65535).astype(np.uint16), pix_fmt="yuv420p10le", setup=tag, convert=convert)
+    hdr = still(
+        tmp_path / "hdr.mp4", (signal * 65535).astype(np.uint16), pix_fmt="yuv420p10le", setup=tag, convert=convert
+    )
     assert np.abs(hdr - still(tmp_path / "sdr.mp4", scene())).mean() < 4
 
 
@@ -226,7 +247,9 @@ def test_a_stream_cut_at_both_ends_is_read_as_far_as_it_goes(tmp_path):
     assert 4.5 < decoded.seconds < 5.5
 
 
-@pytest.mark.parametrize(("name", "flags"), [("a.mp4", {"movflags": "faststart"}), ("b.mp4", {}), ("a.mkv", {}), ("a.avi", {})])
+@pytest.mark.parametrize(
+    ("name", "flags"), [("a.mp4", {"movflags": "faststart"}), ("b.mp4", {}), ("a.mkv", {}), ("a.avi", {})]
+)
 def test_a_download_cut_short_fails(tmp_path, name, flags):
     path = write_video(tmp_path / name, draw=noisy, container_options=flags)
     os.truncate(path, path.stat().st_size * 3 // 4)
@@ -236,7 +259,12 @@ def test_a_download_cut_short_fails(tmp_path, name, flags):
 
 @pytest.mark.parametrize(
     "text",
-    ["", "just words\n" * 99, "#EXTM3U\n#EXT-X-TARGETDURATION:4\n#EXTINF:4,\nreal.ts\n#EXT-X-ENDLIST\n", "ffconcat version 1.0\nfile real.ts\n"],
+    [
+        "",
+        "just words\n" * 99,
+        "#EXTM3U\n#EXT-X-TARGETDURATION:4\n#EXTINF:4,\nreal.ts\n#EXT-X-ENDLIST\n",
+        "ffconcat version 1.0\nfile real.ts\n",
+    ],
 )
 def test_text_and_playlists_named_as_videos_are_refused(tmp_path, text):
     write_video(tmp_path / "real.ts")
@@ -245,7 +273,9 @@ def test_text_and_playlists_named_as_videos_are_refused(tmp_path, text):
         sample(tmp_path / "a.mp4", MIDPOINT)
 
 
-@pytest.mark.parametrize(("times", "clip_seconds", "limit"), [([0, 1, 200_000], 2, "48 hours"), ([0, 1, 30_000], 0.1, "200,000 clips")])
+@pytest.mark.parametrize(
+    ("times", "clip_seconds", "limit"), [([0, 1, 200_000], 2, "48 hours"), ([0, 1, 30_000], 0.1, "200,000 clips")]
+)
 def test_limits_are_refused_before_the_work_is_done(tmp_path, times, clip_seconds, limit):
     with pytest.raises(VideoError, match=limit):
         sample(write_video(tmp_path / "a.mkv", times=times), SPAN, clip_seconds=clip_seconds)

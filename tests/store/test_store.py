@@ -27,7 +27,9 @@ def store(tmp_path):
 
 def test_it_is_a_read_only_mapping(store):
     opened = pickle.loads(pickle.dumps(avfeat.open_store(store)))
-    assert {name: found.features["clip:A/b"][0, 0] for name, found in opened.items()} == {f"é/{n}.mp4": n for n in range(3)}
+    assert {name: found.features["clip:A/b"][0, 0] for name, found in opened.items()} == {
+        f"é/{n}.mp4": n for n in range(3)
+    }
     assert opened["é/1.mp4"].times.tolist() == [[0, 2], [2, 4], [4, 6]]
     assert opened.get("other") is None
     with pytest.raises(TypeError):
@@ -51,7 +53,9 @@ def test_a_damaged_shard_hides_no_other(store):
 def test_the_highest_revision_wins_and_drops_features_of_the_older_file(tmp_path):
     write_store(tmp_path, [video("x", {"a": rows(2, 5)}, revision=2, content="new")])
     write_store(tmp_path, [video("x", {"a": rows(1), "b": rows(1)}, revision=1, content="old")])
-    assert {name: found.tolist() for name, found in avfeat.open_store(tmp_path)["x"].features.items()} == {"a": rows(2, 5).tolist()}
+    assert {name: found.tolist() for name, found in avfeat.open_store(tmp_path)["x"].features.items()} == {
+        "a": rows(2, 5).tolist()
+    }
 
 
 def test_verify_sets_non_finite_entries_aside(tmp_path):
