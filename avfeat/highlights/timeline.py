@@ -30,7 +30,7 @@ def write_timeline(cuts: Sequence[Cut], path: Path, name: str, rate: Fraction) -
             track.append(clip if track is picture or has_audio else otio.schema.Gap(duration=length))
     timeline = otio.schema.Timeline(_one_line(name), [picture] if edl else [picture, sound], RationalTime(0, fps))
     if edl:
-        text = otio.adapters.write_to_string(timeline, "cmx_3600", rate=fps, style="premiere")
+        text = otio.adapters.write_to_string(timeline, "cmx_3600", rate=fps)
         # The adapter writes picture events only; B means picture and sound.
         lines = (line.replace(" V     C ", " B     C ", 1) if line[:1].isdigit() else line for line in text.split("\n"))
         path.write_text("\n".join(lines), "utf-8")

@@ -1,0 +1,34 @@
+# make demo                            set up, then run the whole job on generated videos
+# make demo VIDEOS=dir PROMPT="text"   the same on your own footage
+# make test                            set up with every extra, then run the tests
+PYTHON ?= python3
+BIN := .venv/bin
+
+# These reach the shell as variables, never as part of a command, so quotes and $ in them stay text.
+override VIDEOS := $(value VIDEOS)
+override PROMPT := $(value PROMPT)
+export VIDEOS PROMPT
+
+.PHONY: demo test lint
+
+demo: .venv/installed
+	$(BIN)/avfeat demo $${VIDEOS:+--videos "$$VIDEOS"} $${PROMPT:+--prompt "$$PROMPT"}
+
+test: .venv/installed-dev
+	$(BIN)/pytest
+
+lint: .venv/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/installed: setup.cfg | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable .
+	touch $@
+
+.venv/installed-dev: setup.cfg | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable '.[decord,ray,dev]'
+	touch $@ .venv/installed
