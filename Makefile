@@ -32,3 +32,10 @@ $(BIN)/python:
 .venv/installed-dev: setup.cfg | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable '.[decord,ray,dev]'
 	touch $@ .venv/installed
+
+# The CUDA tests and the GPU benchmarks, with whatever Python has the libraries. Needs no network.
+.PHONY: gpu
+gpu:
+	$(PYTHON) -m pytest -m cuda
+	$(PYTHON) -m benchmarks.adaptation --device cuda
+	$(PYTHON) -m benchmarks.extraction build/benchmark --device cuda

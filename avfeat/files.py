@@ -25,7 +25,7 @@ def as_path(path: PathLike) -> Path:
     return Path(os.path.abspath(os.path.expanduser(path)))  # noqa: PTH100, PTH111
 
 
-def as_list(items: T | Iterable[T] | None) -> list[Any]:
+def as_list(items: object) -> list[Any]:
     """Let an argument be one name or path, several, or none."""
     if items is None:
         return []

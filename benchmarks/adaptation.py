@@ -77,6 +77,11 @@ def examples(store: str | None, settings: Settings) -> list[Example]:
     return [Example(*(0.1 * torch.randn(2, n, 2048)), torch.zeros(n), torch.zeros(n), True, -1) for n in lengths]
 
 
+def show(model: str, job: str, slow: float, fast: float, difference: float) -> None:
+    times = f"{1e3 * slow:.1f} ms | {1e3 * fast:.1f} ms | {slow / fast:.1f}x"
+    print(f"| {model} | {job} | {times} | {difference:.0e} |", flush=True)
+
+
 def measure(model: str, store: str | None, device: str) -> None:
     settings, options = resolve(card := model_card(model), Pipeline(), {})
     videos, (module, _, name) = examples(store, settings), card.network.partition(":")
@@ -92,11 +97,7 @@ def measure(model: str, store: str | None, device: str) -> None:
     difference = max(
         np.abs(own.logits - theirs).max() for own, theirs in zip(found, expected, strict=True) if not own.reverted
     )
-    print(
-        f"| {model} | scoring | {1e3 * slow / len(videos):.1f} ms | {1e3 * fast / len(videos):.1f} ms | {slow / fast:.1f}x | "
-        f"{difference:.0e} |",
-        flush=True,
-    )
+    show(model, "scoring", slow / len(videos), fast / len(videos), difference)
     some = [collate([video], device) for video in videos[::8]]
     (slow, expected), (fast, found) = best_of(
         2,
@@ -104,10 +105,7 @@ def measure(model: str, store: str | None, device: str) -> None:
         lambda: [(loss := functional_meta_loss(network, *pair, settings)).backward() or loss.item() for pair in some],
         lambda: [(loss := meta_loss(network, *pair, settings)[0]).backward() or loss.item() for pair in some],
     )
-    print(
-        f"| {model} | meta-gradient | {1e3 * slow / len(some):.1f} ms | {1e3 * fast / len(some):.1f} ms | {slow / fast:.1f}x | "
-        f"{np.abs(np.subtract(found, expected)).max():.0e} |"
-    )
+    show(model, "meta-gradient", slow / len(some), fast / len(some), np.abs(np.subtract(found, expected)).max())
 
 
 def main() -> None:

@@ -95,9 +95,7 @@ def main() -> None:
                 for name, rows in clean[v].features.items()
             )
             assert worst < 1e-4, worst
-            print(
-                f"{kills} kills so far: {len(clean)} videos in {len(resumed.shards)} shards, largest difference {worst:g}"
-            )
+            print(f"{kills} kills: {len(clean)} videos in {len(resumed.shards)} shards, largest difference {worst:g}")
 
 
 if __name__ == "__main__":

@@ -66,7 +66,28 @@ def tables() -> dict[str, list[Row]]:
             Row(f"{name}, adapted", "jav", {}, Test("hallucination", shift), published, against=f"{name}, unadapted"),
         ]
 
+    blend = Row("Blend", "blend", seeds=(3, 3))
+
+    def without(name: str, **settings: Any) -> Row:
+        return Row(name, "blend", settings, seeds=(2, 0), against="As shipped")
+
     return {
+        "blend": [blend, *(replace(row, against="Blend", published=(None, None)) for row in (ridge, jav, umt))],
+        "blend-ablations": [
+            Row("As shipped", "blend", seeds=(2, 0)),
+            without("No hidden layer", hidden=0),
+            without("Not centred on the video", relative=False),
+            without("No position", cosines=0),
+            without("No smoothing", smoothing=0),
+            without("No topic corrections", topic_share=0),
+            without("No crowd votes", votes=0),
+            without("No feature dropout", input_dropout=0),
+            without("Cross-entropy, not pairs", pairwise=False),
+        ],
+        "blend-labels": [
+            *(Row(f"{count} videos", "blend", seeds=(3, 0), videos=count) for count in (5, 20, 80)),
+            Row("234 videos", "blend", seeds=(3, 0)),
+        ],
         "main": [
             ridge,
             Row("JAV alone", "jav", joint | {"auxiliary_weight": 0}, published=(70.18, 68.42)),

@@ -68,7 +68,7 @@ def hara_name(name: str) -> str:
 
 
 def seeded(make: Callable[[], nn.Module], example: Any) -> nn.Module:
-    """BatchNorms get random scales and the statistics of `example`, so that every layer matters, as in a trained net."""
+    """BatchNorms get random scales and the statistics of `example`, so that every layer matters."""
     torch.manual_seed(0)
     network = make().eval()
     for module in network.modules():

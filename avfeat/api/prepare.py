@@ -94,7 +94,7 @@ def _import(read: Annotations, root: Path, path: Path, overwrite: bool) -> tuple
     streams = find_streams(root)
     specs = importing.imported_specs(root, streams, list(read.labels))
     writer.claim(path, specs, {"published": str(root)}, overwrite)
-    store, left_out, aligned = Store(path), {}, []
+    store, left_out, aligned = Store(path), dict[str, str](), list[str]()
     with writer.Writer(path, specs) as shards, Progress("Importing", len(read.ranges)) as progress:
         for done, (video, times) in enumerate(read.ranges.items()):
             progress.update(done, f"{done}/{len(read.ranges)} videos")

@@ -31,7 +31,7 @@ def train(
     store: PathLike,
     output: PathLike,
     *,
-    model: str = "jav",
+    model: str = "blend",
     labels: PathLike | None = None,
     split: str | None = None,
     seed: int = 0,

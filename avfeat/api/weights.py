@@ -24,7 +24,7 @@ class Weights:
 def weights(
     names: str | Iterable[str] | None = None, *, weights: Mapping[str, PathLike] | None = None
 ) -> list[Weights]:
-    """List the backbones' weights. Those named are fetched, checked, and converted for this machine, for use offline."""
+    """List the backbones' weights. Those named are fetched, checked and converted, for use offline."""
     given = weights or {}
     cards = [backbone_card(name) for name in feature_names(",".join([*as_list(names), *given]))]
     paths = {}

@@ -33,7 +33,7 @@ def read_state(card: BackboneCard, path: Path, key: str = "") -> dict[str, Tenso
         if is_safetensors:
             import safetensors.torch
 
-            state = safetensors.torch.load_file(path)
+            state: Any = safetensors.torch.load_file(path)
         else:
             with torch.serialization.safe_globals(_NUMPY):
                 state = torch.load(path, "cpu", weights_only=True, mmap=zipfile.is_zipfile(path))

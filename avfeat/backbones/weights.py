@@ -82,7 +82,8 @@ def _remedy(card: BackboneCard) -> str:
     ready = ", ".join(other.name for other in others if cached_path(other).exists())
     fetched = ", ".join(other.name for other in others if not other.weights.by_hand and not cached_path(other).exists())
     return (
-        f"Get {card.weights.file} from {origin(card)} and put it at {cached_path(card)}, or pass --weights {card.name}=PATH."
+        f"Get {card.weights.file} from {origin(card)} and put it at {cached_path(card)}, "
+        f"or pass --weights {card.name}=PATH."
         + (ready and f" These features work now: {ready}.")
         + (fetched and f" These download by themselves: {fetched}.")
     )

@@ -28,7 +28,8 @@ def command(**arguments: Any) -> None:
         )
         printing.listing("Failed", {failure.id: failure.cause for failure in result.failed}, note)
         return
-    speed = f": {timecode(result.video_seconds)} of video in {result.seconds:.1f} s ({result.video_seconds / result.seconds:.1f}x)"
+    ratio = result.video_seconds / result.seconds
+    speed = f": {timecode(result.video_seconds)} of video in {result.seconds:.1f} s ({ratio:.1f}x)"
     printing.say(f"{len(result.done)} done, {counts}{speed if result.done else ''}")
     if result.done:
         note(

@@ -52,7 +52,7 @@ def folder_topics(videos: Iterable[str]) -> Dataset:
 
 
 def span_target(times: np.ndarray, spans: np.ndarray) -> np.ndarray:
-    """The share of each clip that (start, end, score) spans cover, times their score; the best counts where they meet."""
+    """The share of each clip that (start, end, score) spans cover, times the best score at each moment."""
     target = np.zeros(len(times))
     full_length = np.diff(times).max()
     for clip, (start, end) in enumerate(times):

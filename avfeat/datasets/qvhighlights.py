@@ -25,7 +25,8 @@ class Row(Struct):
 def read(path: Path, rate_of: RateOf) -> Annotations:
     """Read one JSONL file, or a folder's `highlight_*.jsonl`. A file's name says which subset it holds."""
     queries: dict[str, dict[int | str, Query]] = {}
-    seconds, subset_of = {}, {}
+    seconds: dict[str, float] = {}
+    subset_of: dict[str, str | None] = {}
     for file in sorted(path.glob("highlight_*.jsonl")) if path.is_dir() else [path]:
         subset = next((word for word in re.split(r"[\W_]", file.stem.lower()) if word in SUBSETS), None)
         for row in read_json_lines(file, Row):

@@ -34,7 +34,7 @@ def folds(topics: Mapping[str, str]) -> dict[str, Split]:
 
 def hold_out(topics: Mapping[str, str], share: float, seed: int) -> tuple[list[str], list[str]]:
     """Divide training videos into those to fit and those to validate on. Each topic keeps a video to fit."""
-    left, held = Counter(topics.values()), set()
+    left, held = Counter(topics.values()), set[str]()
     for place, video in enumerate(_shuffled(topics, seed)):
         if int((place + 1) * share + 1e-9) > len(held) and left[topics[video]] > 1:
             held.add(video)

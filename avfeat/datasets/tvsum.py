@@ -90,7 +90,7 @@ def _read_tsv(path: Path) -> Iterator[Rated]:
             raise AvfeatError(
                 f"{path}, line {number}: expected an id, a category and comma-separated ratings, between tabs."
             ) from error
-    lengths = {}
+    lengths: dict[str, float] = {}
     for info in path.parent.glob("*-info.tsv"):
         lengths |= {row["video_id"]: row.seconds("length") for row in read_table(info, [["video_id", "length"]])}
     for (video, topic), ratings in rows.items():

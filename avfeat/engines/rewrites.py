@@ -148,7 +148,7 @@ def _channels_first(x: Any) -> Any:
 
 
 def _drop_idle_taps(node: Any) -> None:
-    """Along an axis of length 1, only one tap ever meets data. In a 3-D network's last stage that is a third of them."""
+    """Along an axis of length 1, as time is in ResNet3D's last stage, only one tap ever meets data."""
     options, kernel, lengths = node.get_attributes(), _constant(node, 1), list(node.get_input_shape(0))[2:]
     lone = [
         length == outputs == 1 and pad > 0

@@ -93,8 +93,8 @@ def best_tiles(axes: Sequence[Axis], batch: int, before: int, after: int) -> tup
         return [replace(axis, tile=tile) for tile in (0, *range(2, most + 1))]
 
     plans = [(list(tiles), together) for tiles in product(*map(choices, axes)) for together in {1, batch}]
-    best = min(plans, key=lambda plan: _cost(*plan, before, after))
-    return best if _cost(*best, before, after) < _WORTH * _cost(axes, batch, before, after) else None
+    best = min(plans, key=lambda plan: _cost(plan[0], plan[1], before, after))
+    return best if _cost(best[0], best[1], before, after) < _WORTH * _cost(axes, batch, before, after) else None
 
 
 def _cost(axes: Sequence[Axis], batch: int, before: int, after: int) -> float:

@@ -77,7 +77,7 @@ class Worker:
         report: Report = lambda status: None,
         loaded: Callable[[], None] = lambda: None,
     ) -> Tally:
-        """Extract `jobs`, part of a run over `all_bytes` of video. Whatever ends the call, finished videos are written."""
+        """Extract `jobs`, part of a run over `all_bytes` of video. However it ends, finished videos are written."""
         self._tally, self._todo, self._report = Tally(), deque(enumerate(jobs)), report
         self._open: dict[int, _Video] = {}
         self._batches: dict[tuple[str, tuple[int, ...]], list[_Slot]] = defaultdict(list)

@@ -31,7 +31,8 @@ def main_format(cuts: Sequence[Cut]) -> tuple[tuple[int, int], Fraction]:
                 1000 * sum(cut.seconds for cut in own)
             )
     size, rate = seconds.most_common(1)[0][0]
-    width, height = (max(2 * round(side * min(_LONGEST_SIDE / max(size), 1) / 2), 2) for side in size)
+    shrink = min(_LONGEST_SIDE / float(max(size)), 1.0)
+    width, height = (max(2 * round(side * shrink / 2), 2) for side in size)
     return (width, height), rate if _SLOWEST <= rate <= _FASTEST else Fraction(60 if rate > _FASTEST else 30)
 
 

@@ -86,7 +86,8 @@ def _ranked(videos: Sequence[Scored], smooth: bool) -> Iterator[tuple[Cut, float
         video, clip = videos[place], number - starts[place]
         if place not in lengths:
             lengths[place] = _length(video)
-        yield Cut(video.video, video.source, *video.times[clip], video.scores[clip]), lengths[place]
+        start, end = video.times[clip]
+        yield Cut(video.video, video.source, start, end, video.scores[clip]), lengths[place]
 
 
 def _length(video: Scored) -> float:

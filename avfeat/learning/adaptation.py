@@ -35,7 +35,7 @@ def inner_loop(
     fisher: Mapping[str, Tensor],
     meta: bool = False,
 ) -> Result:
-    """Adapt to each video from the trained weights (Algorithm 1, line 6). With `meta`, the logits are differentiable."""
+    """Adapt to each video from the trained weights (Algorithm 1, line 6). `meta` keeps the graph."""
     norms = layer_norms(network)
     if method in ("tent", "eata"):
         adapted = Adapted(norm.weight for norm in norms.values())

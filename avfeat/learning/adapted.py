@@ -1,8 +1,8 @@
 """SGD on every video of a batch at once, each from the same weights, without copying or changing a weight.
 
 One step changes a linear layer's weights by -rate * G'X, where X holds the layer's inputs and G the gradients at its
-outputs, a row a clip. So the adapted layer gives xW' - rate * (xX')G. That is exact, the product with W is shared by the
-whole batch, and for an input projection, whose x is always X, both xW' and the Gram matrix xX' are computed once.
+outputs, a row a clip. So the adapted layer gives xW' - rate * (xX')G. That is exact, the product with W is shared by
+the whole batch, and for an input projection, whose x is always X, both xW' and the Gram matrix xX' are computed once.
 """
 
 from collections.abc import Callable, Iterable, Sequence

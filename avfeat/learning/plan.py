@@ -98,6 +98,6 @@ def _check(fit: Mapping[str, Labels], weak: bool, settings: Settings, split: str
         values = {value for row in fit.values() if topic in ("", row.topic) for value in row.target}
         if len(values) < 2:
             raise AvfeatError(
-                f"{'No' if values == {0} else 'Every'} training clip{topic and ' of ' + topic} is a highlight, so there "
-                "is nothing to learn. Label the best moments, and leave the rest unlabelled."
+                f"{'No' if values == {0} else 'Every'} training clip{topic and ' of ' + topic} is a highlight, "
+                "so there is nothing to learn. Label the best moments, and leave the rest unlabelled."
             )

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
+import torch
 import torch.nn.functional as F
 from torch import Tensor
 
@@ -34,9 +35,8 @@ def _epoch(task: Task, random: np.random.Generator) -> Iterator[dict[str, float]
         if settings.pairwise:
             order = ranking_loss(heads, target, clips.mask).mean()
         else:
-            order = sum(
-                primary_loss(head + level.detach()[:, None], target, clips.mask).mean() for head in heads
-            ) / len(heads)
+            each = [primary_loss(head + level.detach()[:, None], target, clips.mask) for head in heads]
+            order = torch.stack(each).mean()
         calibration = primary_loss(heads.detach().mean(0) + level[:, None], target, clips.mask).mean()
         (order + calibration).backward()
         yield {"order": order.item(), "level": calibration.item()}

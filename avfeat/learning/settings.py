@@ -64,7 +64,7 @@ def resolve(card: ModelCard, pipeline: Pipeline, given: Mapping[str, Any]) -> tu
     values |= given
     for key in values:
         choose(f"{card.name} setting", key, [*card.training, *card.options])
-    options = {}
+    options: dict[str, Any] = {}
     for key, default in card.options.items():
         value = values.pop(key)
         try:

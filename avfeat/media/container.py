@@ -43,14 +43,19 @@ def main_stream(container: InputContainer, kind: str) -> Any:
     return chosen
 
 
+def may_jump(container: InputContainer) -> bool:
+    """Whether this kind of container lets timestamps start afresh."""
+    return bool(container.format.flags & av.format.Flags.ts_discont.value)  # type: ignore[operator]
+
+
 def packets(container: InputContainer, stream: Any) -> Iterator[av.Packet]:
     """A stream's packets. Where recordings were joined and the timestamps start afresh, they are made to run on."""
-    may_jump = container.format.flags & av.format.Flags.ts_discont.value
+    jumps = may_jump(container)
     shift, expected, second = 0, None, 1 / stream.time_base
     for packet in container.demux(stream):
         if not packet.size:
             continue
-        if may_jump and packet.dts is not None:
+        if jumps and packet.dts is not None:
             if expected is not None and not -second / 2 < packet.dts + shift - expected < _JUMP_SECONDS * second:
                 shift = expected - packet.dts
             packet.dts += shift

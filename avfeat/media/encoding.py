@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import av
 import numpy as np
-from av.video.reformatter import VideoReformatter
+from av.video.reformatter import Colorspace, VideoReformatter
 
 from avfeat.media import hdr
 from avfeat.media.picture import Orientation, Scaler
@@ -41,10 +41,10 @@ class Encoder:
             frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(scaler.rgb(frame, width, height)), "rgb24")
             turn = Orientation()
         elif frame.colorspace == _UNSPECIFIED and not frame.format.is_rgb:  # as players guess it
-            matrix = "ITU709" if max(frame.width, frame.height) >= 1280 else "ITU601"
+            matrix = Colorspace.ITU709 if max(frame.width, frame.height) >= 1280 else Colorspace.ITU601
         stored = (height, width) if turn.transpose else (width, height)
         frame = self._reformatter.reformat(
-            frame, *stored, "yuv420p", matrix, "ITU709", "BICUBIC", frame.color_range, _LIMITED, threads=1
+            frame, *stored, "yuv420p", matrix, Colorspace.ITU709, "BICUBIC", frame.color_range, _LIMITED, threads=1
         )
         if (width, height) == self.size and turn == Orientation():
             return frame

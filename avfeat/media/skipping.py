@@ -69,7 +69,7 @@ class Skipper:
             yield None
 
     def _starts_afresh(self, packet: Any) -> bool:
-        """Does nothing from this packet on refer to what came before? A keyframe in an open group does not promise that."""
+        """Is all that came before this packet done with? A keyframe in an open group does not promise that."""
         if not packet.is_keyframe or packet.pts is None or packet.is_discard:
             return False
         idr = (5,) if self._codec == "h264" else (19, 20)

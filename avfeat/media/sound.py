@@ -1,7 +1,7 @@
 """From decoded audio frames to one unbroken run of samples on the video's clock."""
 
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import Any, cast
 
 import av
 import numpy as np
@@ -30,7 +30,9 @@ class Soundtrack:
             self._planar = av.AudioResampler("fltp", "stereo" if self._stereo else None)
             self._resamplers = {rate: av.AudioResampler("fltp", None, rate) for rate in self._rates}
         for planar in self._planar.resample(frame):
-            samples = np.stack([np.frombuffer(plane, np.float32, planar.samples) for plane in planar.planes])
+            samples = np.stack(
+                [np.frombuffer(cast(bytes, plane), np.float32, planar.samples) for plane in planar.planes]
+            )
             gap = round((seconds - self._seconds) * self._rate) if abs(seconds - self._seconds) > tolerance else 0
             for start in range(0, gap, self._rate):
                 yield from self._append(np.zeros((len(samples), min(self._rate, gap - start)), np.float32))

@@ -12,7 +12,7 @@ import av
 import numpy as np
 
 from avfeat.errors import VideoError
-from avfeat.media.container import MOST_PIXELS, main_stream, open_container, packets
+from avfeat.media.container import MOST_PIXELS, main_stream, may_jump, open_container, packets
 from avfeat.media.integrity import cut_short
 from avfeat.media.skipping import Skipper
 
@@ -93,13 +93,12 @@ class Track:
             yield from self._frames
 
     def seek(self, seconds: float) -> Iterator[tuple[float, Any]]:
-        """Frames from one at or before `seconds` on. Containers seek roughly, so this backs off until it lands early."""
+        """Frames from one at or before `seconds` on. Seeking is rough, so this backs off until it lands early."""
         assert self.first
         back = 0.0 if self.kind == "video" else 0.3  # Audio decoders need a few frames to settle.
-        may_jump = self.container.format.flags & av.format.Flags.ts_discont.value
         while True:
             from_start = seconds - back <= self.first[0]
-            if from_start or may_jump or not self._jump(seconds - back):
+            if from_start or may_jump(self.container) or not self._jump(seconds - back):
                 self.close()  # Opening afresh is the one way to the start that every container has.
                 self.container = open_container(self._path)
                 self.stream = main_stream(self.container, self.kind)

@@ -41,7 +41,7 @@ def cases_of(video: str, labels: Labels) -> list[Case]:
     if labels.queries:
         return [Case(video, labels.topic, np.array(q.ratings), q.qid) for q in labels.queries if q.ratings]
     if labels.ratings or any(labels.target):
-        return [Case(video, labels.topic, np.array(labels.ratings or [labels.target]))]
+        return [Case(video, labels.topic, np.atleast_2d(np.array(labels.ratings or labels.target)))]
     return []
 
 

@@ -4,6 +4,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 from pathlib import Path
 
+import numpy as np
+
 from avfeat.errors import AvfeatError, some
 from avfeat.files import PathLike, as_path
 from avfeat.store import shard
@@ -92,7 +94,7 @@ class Store(Mapping[str, Video]):
                 needed = dict([places[name] for name in names] or [self._places[video][-1]])
                 for name in open_shards.keys() - needed.keys():
                     open_shards.pop(name).close()
-                arrays = {}
+                arrays: dict[str, np.ndarray] = {}
                 for name, entry in needed.items():
                     try:
                         if name not in open_shards:

@@ -5,6 +5,7 @@ import time
 import uuid
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import h5py
 import msgspec
@@ -51,7 +52,7 @@ def read_table(path: Path) -> Table:
     with _open(path) as file:
         entries = []
         for row in file["videos"][()].tolist():
-            values = [value.decode() if isinstance(value, bytes) else value for value in row]
+            values: list[Any] = [value.decode() if isinstance(value, bytes) else value for value in row]
             source = Source(*values[len(_ENTRY_FIELDS) :])
             entries.append(Entry(source=source, **dict(zip(_ENTRY_FIELDS, values, strict=False))))
         return Table({name: spec.key for name, spec in _specs(file).items()}, entries)
@@ -105,7 +106,7 @@ def _to_table(entries: Sequence[Entry]) -> np.ndarray:
     columns = {field: [getattr(entry, field) for entry in entries] for field in _ENTRY_FIELDS}
     columns |= {field: [getattr(entry.source, field) for entry in entries] for field in Source.__struct_fields__}
     arrays = [np.array([v.encode() if isinstance(v, str) else v for v in column]) for column in columns.values()]
-    return np.rec.fromarrays(arrays, names=list(columns))
+    return np.rec.fromarrays(arrays, [(name, array.dtype) for name, array in zip(columns, arrays, strict=True)])
 
 
 def _write_rows(group: h5py.Group, name: str, rows: np.ndarray) -> h5py.Dataset:

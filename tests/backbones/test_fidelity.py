@@ -57,9 +57,10 @@ def reference(name, path, inputs, seeded):
     if name == "whisper":
         from transformers import WhisperFeatureExtractor, WhisperModel
 
-        no_telemetry = {"local_files_only": True}
         config = WhisperModel.config_class()
-        model = network.model if seeded else WhisperModel.from_pretrained(path.parent, config=config, **no_telemetry)
+        model = (
+            network.model if seeded else WhisperModel.from_pretrained(path.parent, config=config, local_files_only=True)
+        )
         return model.encoder(
             WhisperFeatureExtractor()(inputs, sampling_rate=16000, return_tensors="pt").input_features
         )[0]

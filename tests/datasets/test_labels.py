@@ -27,7 +27,8 @@ def read(tmp_path, text, encoding="utf-8"):
         ("Video;Start;End;Score\ra\\café.mp4;61,5;64;4,0\rb\\x.mp4;0;2;1", "cp1252"),
         ("video\tstart\tend\tscore\nCAFE\u0301\t1:01.5\t0:01:04.000\t100%\nb/x\t0:00\t0:02\t25%\n", "utf-16"),
         (
-            'My picks,,,\n\nscore, END ,start (s),video,note\n4,64,61.5,"D:\\shoot\\a\\café.mp4","good, very"\n,,,,\n1,2 s,0,./b/x.mp4\n',
+            "My picks,,,\n\nscore, END ,start (s),video,note\n"
+            '4,64,61.5,"D:\\shoot\\a\\café.mp4","good, very"\n,,,,\n1,2 s,0,./b/x.mp4\n',
             "utf-8",
         ),
     ],

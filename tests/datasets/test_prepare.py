@@ -99,7 +99,8 @@ def test_qvhighlights_from_videos_to_a_submission_and_its_figures(tmp_path, prep
 )
 def test_export_then_import_returns_the_same_arrays(tmp_path, prepared, name, layout, file, advice):
     result, annotations, _ = prepared[name]
-    assert advice in cli("export", result.path, "--layout", layout, "-o", out := tmp_path / "out").stdout
+    out = tmp_path / "out"
+    assert advice in cli("export", result.path, "--layout", layout, "-o", out).stdout
     assert (out / file).exists()
     annotations = out / f"{name}_anno.json" if layout == "umt" else annotations
     avfeat.prepare(name, tmp_path / "back", annotations=annotations, published=out)

@@ -15,9 +15,15 @@ from avfeat.errors import AvfeatError
 from tests.helpers import run
 
 axes = st.builds(
-    lambda length, taps, tile, padded, stride: winograd.Axis(length + taps * (not padded), taps, 1 if tile else stride, taps // 2 * padded, tile),
-    st.integers(1, 9), st.sampled_from([1, 3, 5]), st.sampled_from([0, 0, 2, 3, 4]), st.booleans(), st.integers(1, 2),
-)  # fmt: skip
+    lambda length, taps, tile, padded, stride: winograd.Axis(
+        length + taps * (not padded), taps, 1 if tile else stride, taps // 2 * padded, tile
+    ),
+    st.integers(1, 9),
+    st.sampled_from([1, 3, 5]),
+    st.sampled_from([0, 0, 2, 3, 4]),
+    st.booleans(),
+    st.integers(1, 2),
+)
 
 
 @given(st.lists(axes, min_size=1, max_size=3), st.sampled_from([(1, 1), (2, 1), (2, 2)]))

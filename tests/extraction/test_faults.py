@@ -101,7 +101,7 @@ def test_no_process_touches_the_network_once_weights_are_cached(tmp_path, footag
         "import sys\n"
         f"def log(text): open({str(tmp_path / 'log')!r}, 'a').write(text + '\\n')\n"
         "def hook(event, arguments):\n"
-        "    if event in ('socket.connect', 'socket.getaddrinfo', 'socket.gethostbyname', 'socket.sendto', 'urllib.Request'):\n"
+        "    if event.startswith(('socket.connect', 'socket.getaddr', 'socket.gethostby', 'socket.send', 'urllib.')):\n"
         "        log(f'{event} {arguments}')\n"
         "        raise OSError('refused by the test')\n"
         "sys.addaudithook(hook); log('started')\n"

@@ -83,7 +83,8 @@ def test_cuts_are_exact_and_sound_is_in_step_across_mixed_sources(tmp_path):
         layout="5.1",
     )
     (tmp_path / "cuts.csv").write_text("video;start;end\na.mp4;3,4;0:05.4\nturned.mov;1;2\nlate.mkv;1;2\na.mp4;0;1\n")
-    assert cli("reel", tmp_path / "cuts.csv", "-o", reel := tmp_path / "reel.mp4").exit_code == 0
+    reel = tmp_path / "reel.mp4"
+    assert cli("reel", tmp_path / "cuts.csv", "-o", reel).exit_code == 0
     frames = frames_of(reel)
     expected = [*range(85, 135), *range(50, 100, 2), *(10 + n * 10 // 25 for n in range(25)), *range(25)]
     assert [number_of(frame) for frame in frames] == expected

@@ -114,20 +114,37 @@ def test_hdr_is_close_to_the_same_scene_in_sdr(tmp_path, transfer):
 
 
 FORMATS = [
-    ("a.mp4", "libx264", "aac"), ("a.MP4", "libx265", "aac"), ("a.mov", "mpeg4", "pcm_s16le"), ("a.mkv", "libsvtav1", "flac"),
-    ("a.webm", "libvpx", "libopus"), ("b.webm", "libvpx-vp9", "libopus"), ("a.avi", "mpeg4", "libmp3lame"), ("b.avi", "libx264", None),
-    ("a.ts", "libx264", "aac"), ("a.mts", "mpeg2video", "ac3"), ("a.mpg", "mpeg1video", "mp2"), ("a.3gp", "h263", "aac"),
-    ("a.gif", "gif", None), ("a.h264", "libx264", None), ("a.flv", "libx264", "aac"),
-]  # fmt: skip
+    ("a.mp4", "libx264", "aac"),
+    ("a.MP4", "libx265", "aac"),
+    ("a.mov", "mpeg4", "pcm_s16le"),
+    ("a.mkv", "libsvtav1", "flac"),
+    ("a.webm", "libvpx", "libopus"),
+    ("b.webm", "libvpx-vp9", "libopus"),
+    ("a.avi", "mpeg4", "libmp3lame"),
+    ("b.avi", "libx264", None),
+    ("a.ts", "libx264", "aac"),
+    ("a.mts", "mpeg2video", "ac3"),
+    ("a.mpg", "mpeg1video", "mp2"),
+    ("a.3gp", "h263", "aac"),
+    ("a.gif", "gif", None),
+    ("a.h264", "libx264", None),
+    ("a.flv", "libx264", "aac"),
+]
 
 
 @pytest.mark.parametrize(("name", "codec", "audio"), FORMATS)
 def test_every_format_gives_the_right_frames_and_sound(tmp_path, name, codec, audio):
     rate = 8000 if name.endswith("3gp") else 48000
     path = write_video(
-        tmp_path / name, 6, codec=codec, audio=audio, rate=rate, sound=[(0, tone(6, rate, (2.2, 3.8)))],
-        draw=lambda n: numbered(n, (128, 96)), pix_fmt="rgb8" if codec == "gif" else "yuv420p",
-    )  # fmt: skip
+        tmp_path / name,
+        6,
+        codec=codec,
+        audio=audio,
+        rate=rate,
+        sound=[(0, tone(6, rate, (2.2, 3.8)))],
+        draw=lambda n: numbered(n, (128, 96)),
+        pix_fmt="rgb8" if codec == "gif" else "yuv420p",
+    )
     decoded, frames, sound = sample(path, MIDPOINT, SAMPLES)
     assert decoded.seconds == pytest.approx(6, abs=0.1)
     assert decoded.has_audio == bool(audio)

@@ -1,0 +1,54 @@
+"""Each converted network alone, against the processor's arithmetic peak.
+
+python -m benchmarks.networks WORK
+"""
+
+import argparse
+import math
+import os
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+
+from avfeat.backbones.weights import find_checkpoint
+from avfeat.cards import backbone_card
+from avfeat.engines.choice import Hardware, input_shape, new_engine, saved_engine
+from avfeat.engines.devices import usable_cores
+from benchmarks.extraction import checkpoints
+
+
+def peak_gflops() -> float:
+    """The best of a few large fp32 matrix products."""
+    matrix, best = np.ones((3072, 3072), np.float32), math.inf
+    for _ in range(5):
+        started = time.perf_counter()
+        matrix @ matrix
+        best = min(best, time.perf_counter() - started)
+    return 2 * len(matrix) ** 3 / best / 1e9
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("work", type=Path)
+    work, hardware, peak = parser.parse_args().work, Hardware(["cpu"], usable_cores()), peak_gflops()
+    os.environ["AVFEAT_CACHE"] = str(work / "cache")
+    print(f"| Network | GFLOP, direct | An input | GFLOP/s | Of the peak ({peak:.0f}) |\n" + "|---" * 5 + "|")
+    for name, path in checkpoints(work, "slowfast,resnet3d34,panns,clip,whisper").items():
+        card = backbone_card(name)
+        job = card, find_checkpoint(card, path), hardware, 2.0
+        engine = saved_engine(*job) or new_engine(*job, lambda: math.inf)
+        data = np.random.default_rng(0).integers(256, size=input_shape(card, 2.0), dtype=np.uint8)
+        batch = [data if card.input.modality == "picture" else data / np.float32(255)] * engine.batch
+        with ThreadPoolExecutor(hardware.lanes) as lanes:
+            for turns in (1, 4):  # The first warms up.
+                started = time.perf_counter()
+                list(lanes.map(engine.run, [batch] * hardware.lanes * turns))
+                seconds = (time.perf_counter() - started) / (engine.batch * hardware.lanes * turns)
+        rate = card.gflop / seconds
+        print(f"| `{name}` | {card.gflop:g} | {1e3 * seconds:.0f} ms | {rate:.0f} | {rate / peak:.0%} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()
