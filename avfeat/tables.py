@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import islice
@@ -35,9 +36,13 @@ class Row:
 
     def seconds(self, column: str) -> float:
         """A time given as seconds, `M:SS` or `H:MM:SS.mmm`."""
-        text = self[column]
-        if re.fullmatch(r"[1-9]\d{0,2},\d{3}", text) and self.delimiter != ";":
-            raise AvfeatError(f"{self.where}: the comma in the {column} {text!r} may mark thousands or decimals.")
+        text = unicodedata.normalize("NFKC", self[column])
+        if re.fullmatch(r"[1-9]\d{0,2}[.,]\d{3}", text) and ("," in text) != (self.delimiter == ";"):
+            raise AvfeatError(
+                f"{self.where}: the {column} {text!r} may have thousands or decimals. Write it as M:SS.mmm, or unmarked."
+            )
+        if grouped := re.fullmatch(r"[1-9]\d{0,2}(?:( )\d{3}(?:[.,]\d+)?|(,)\d{3}\.\d+|(\.)\d{3},\d+)", text):
+            text = text.replace(grouped[grouped.lastindex or 1], "")
         if match := _TIME.fullmatch(text):
             hours, minutes, seconds = (float((part or "0").replace(",", ".")) for part in match.groups())
             if not ((match[2] and seconds >= 60) or (match[1] and minutes >= 60)):

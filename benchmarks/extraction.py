@@ -1,6 +1,6 @@
 """Time `avfeat extract` against the baseline, as whole processes with the weights on disk.
 
-    python -m benchmarks.extraction WORK VIDEO... [--device cuda] [--only TEXT,TEXT]
+    python -m benchmarks.extraction WORK VIDEO... [--device cuda] [--only "TEXT;TEXT"]
 
 The VIDEOs are real footage with sound, re-encoded into each case's size and codec. With none, generated scenes stand
 in. Weights are seeded, so it needs no network.
@@ -46,7 +46,7 @@ CASES = [
     *(Case(features, 20, 360, "vp9") for features in (RESNET, DEFAULT)),
     *(Case(features, 10, 1080, "hevc") for features in (QV, DEFAULT)),
     *(Case(features, 4, 2160) for features in (RESNET, LIGHT)),
-    Case(LIGHT, 3, 360, videos=500),
+    Case("clip", 2, 360, videos=500),
     Case(DEFAULT, repeats=5),
 ]
 GPU_CASES = [

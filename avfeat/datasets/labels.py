@@ -37,9 +37,10 @@ def read_labels(
             f"{some(names.videos, 3)}. Correct or remove those lines, or extract those videos first."
         )
     timed = {"start", "end"} <= rows[0].cells.keys()
+    spellings: dict[str, str] = {}
     largest = max(map(_score, rows)) or 1.0
     labels = {
-        video: Labels(_topic(own), _target(own, times_of(video), largest).tolist() if timed else [])
+        video: Labels(_topic(own, spellings), _target(own, times_of(video), largest).tolist() if timed else [])
         for video, own in sorted(rows_of.items())
     }
     return Dataset("labels", labels, folds({video: row.topic for video, row in labels.items()}))
@@ -90,8 +91,10 @@ def _target(rows: list[Row], times: np.ndarray, largest: float) -> np.ndarray:
     return span_target(times, np.reshape(spans, (-1, 3)))
 
 
-def _topic(rows: list[Row]) -> str:
-    topics = {row["topic"] for row in rows if row.cells.get("topic") or "start" not in row.cells}
+def _topic(rows: list[Row], spellings: dict[str, str]) -> str:
+    """`Dogs` and `dogs.` are one topic, under the spelling met first."""
+    typed = [row["topic"] for row in rows if row.cells.get("topic") or "start" not in row.cells]
+    topics = {spellings.setdefault(unicodedata.normalize("NFKC", each).casefold().rstrip("."), each) for each in typed}
     if len(topics) > 1:
         raise AvfeatError(f"{rows[-1].where}: {rows[-1]['video']} has several topics ({some(sorted(topics))}).")
     return topics.pop() if topics else ""

@@ -24,6 +24,7 @@ from avfeat.store.failures import Failure, forget_failure, record_failure
 from avfeat.store.writer import Writer
 
 _PARTIAL_BATCH_SECONDS = 10.0  # the longest that a decoded video waits for a batch to fill
+_DECODING_LOAD = 0.25  # core-seconds a second of 1080p video
 _WAITING_BYTES_A_CORE = 64 << 20  # decoded but not yet in a batch
 
 
@@ -83,7 +84,7 @@ class Worker:
         self._batches: dict[tuple[str, tuple[int, ...]], list[_Slot]] = defaultdict(list)
         self._held: deque[tuple[int, Piece]] = deque()
         self._running, self._unrecorded = 0, list[Failure]()
-        while len(self._decoders) < min(len(jobs), self.hardware.cores):
+        while len(self._decoders) < min(len(jobs), self._most_decoders()):
             self._decoders.append(Decoder(lambda number, message: self._events.put((number, message)), self._room))
         self._idle = list(self._decoders)
         decoded_before, self._watched = self._decoding_seconds(), time.monotonic()
@@ -129,6 +130,12 @@ class Worker:
 
     def _status(self) -> Status:
         return self._tally.status((video.beat, video.job.size) for video in self._open.values() if video.beat)
+
+    def _most_decoders(self) -> int:
+        """Twice the cores' share that decoding 1080p would take. More would only hold memory while they wait."""
+        cores, cards = self.hardware.cores, self.recipe.cards.values()
+        networks = sum(self.hardware.load(card, self.recipe.clip_seconds) for card in cards)
+        return min(cores, max(2, round(2 * cores * _DECODING_LOAD / (_DECODING_LOAD + networks))))
 
     def _decoding_seconds(self) -> float:
         return sum(decoder.cpu_seconds() for decoder in self._decoders)
@@ -176,7 +183,7 @@ class Worker:
                 key = piece.feature, piece.data.shape
                 self._batches[key].append((number, len(video.outputs[piece.feature]), piece))
                 video.outputs[piece.feature].append(None)
-                if len(self._batches[key]) == self._engines[piece.feature].batch:
+                if len(self._batches[key]) >= self._engines[piece.feature].batch:
                     self._submit(key)
         nothing_more = not self._held and len(self._idle) == len(self._decoders)
         overdue = time.monotonic() - _PARTIAL_BATCH_SECONDS

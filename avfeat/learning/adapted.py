@@ -102,6 +102,7 @@ class Adapted(TorchFunctionMode):
         super().__init__()
         self._owned = {id(parameter) for parameter in parameters}
         self._layers: dict[int, Any] = {}
+        self._pending: dict[_Layer, tuple[Tensor, Tensor]] = {}
         self._calls: list[tuple[_Layer, Tensor, Tensor]] = []
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
@@ -110,7 +111,7 @@ class Adapted(TorchFunctionMode):
             return func(*args, **kwargs)
         if key not in self._layers:
             self._layers[key] = _KINDS[func]()
-        inputs, outputs = self._layers[key](*args, **kwargs)
+        inputs, outputs = self._current(self._layers[key])(*args, **kwargs)
         self._calls.append((self._layers[key], inputs, outputs))
         return outputs
 
@@ -126,13 +127,18 @@ class Adapted(TorchFunctionMode):
             outputs, taps, seeds, retain_graph=True, create_graph=second_order, allow_unused=True
         )
         for (layer, inputs, _), change in zip(self._calls, changes, strict=True):
-            if change is not None:
-                layer.update(inputs if second_order else inputs.detach(), change)
+            if change is not None:  # Left until the layer next runs: after the last step, the hallucinators never do.
+                self._pending[layer] = inputs if second_order else inputs.detach(), change
         self._calls = []
+
+    def _current(self, layer: Any) -> Any:
+        if layer in self._pending:
+            layer.update(*self._pending.pop(layer))
+        return layer
 
     def moved(self, norm: torch.nn.LayerNorm) -> tuple[Any, Any]:
         """How far a LayerNorm's scale and shift have moved."""
-        layer = self._layers.get(id(norm.weight)) or _LayerNorm()
+        layer = self._current(self._layers.get(id(norm.weight)) or _LayerNorm())
         return layer.scale, layer.shift
 
     def nudge(self, norm: torch.nn.LayerNorm, scale: Any, shift: Any) -> None:

@@ -34,7 +34,8 @@ def plot_curves(log: list[dict[str, Any]], path: Path, validation: str) -> None:
                     place + 0.7, 0.98, line["stage"], transform=axes.get_xaxis_transform(), va="top", color="grey"
                 )
     if all(line["validation"] is None for line in log):
-        figures.text(0.5, 0.5, "no validation videos", transform=figures.transAxes, ha="center")
+        figures.remove()
+        losses.set_subplotspec(figure.add_gridspec()[0])
     losses.legend()
     with replacing(path) as temporary:
         figure.savefig(temporary, dpi=110)

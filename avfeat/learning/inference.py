@@ -14,6 +14,7 @@ from avfeat.learning.settings import Settings
 from avfeat.networks.lowrank import LowRank
 
 BATCH_CLIPS = {"cpu": 768, "mps": 4096, "cuda": 16384}  # padded clips in a batch
+_MOST_PADDING = 0.08  # of a full batch
 POOL_CLIPS = 16384  # clips read ahead, so that like lengths can be batched together
 
 
@@ -95,13 +96,17 @@ def _starts(clips: int, size: int) -> list[int]:
 
 
 def _batches(windows: Sequence[Example], most_clips: int) -> Iterator[list[int]]:
-    """Windows of like length, all with sound or all without."""
+    """Windows of like length, all with sound or all without, and with little padding."""
     batch: list[int] = []
+    real = 0
     for number in sorted(range(len(windows)), key=lambda number: (windows[number].has_audio, len(windows[number]))):
         window = windows[number]
-        if batch and ((len(batch) + 1) * len(window) > most_clips or window.has_audio != windows[batch[0]].has_audio):
+        padding = len(batch) * len(window) - real
+        full = (len(batch) + 1) * len(window) > most_clips or padding > most_clips * _MOST_PADDING
+        if batch and (full or window.has_audio != windows[batch[0]].has_audio):
             yield batch
-            batch = []
+            batch, real = [], 0
         batch.append(number)
+        real += len(window)
     if batch:
         yield batch

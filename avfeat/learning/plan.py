@@ -65,7 +65,7 @@ def _dataset(store: Store, labels: Path | None, weak: bool) -> Dataset:
         raise AvfeatError(f"{store.path} has no labels. Pass --labels with a CSV of video,start,end.")
     if unused := len(store) - len(dataset.videos):
         reason = f"not listed in {labels.name}" if labels else "not in a topic's folder"
-        note(f"{unused} of the store's {len(store)} videos are {reason}, and are not trained on.")
+        note(f"Not trained on: {unused} of the store's {len(store)} videos, {reason}.")
     return dataset
 
 

@@ -46,6 +46,7 @@ def test_files_as_people_save_them(tmp_path, text, encoding):
         ("b/x.mp4,4,2", "line 2: the span ends"),
         ("b/x.mp4,1,5,2,5", "line 2: more cells"),
         ("b/x.mp4,00:00:01:12,4", "line 2: the start '00:00:01:12' is not a time"),
+        ('b/x.mp4,"1,200",4', "thousands or decimals"),
         ("b/x.mp4,nan,4", "not a time"),
         ("b/x.mp4,,4", "the start is empty"),
     ],
@@ -61,6 +62,12 @@ def test_a_span_past_the_end_is_cut_and_reported_and_a_short_one_counts_in_full(
         "b/x.mp4": {33: 0.5, 34: 1},
     }
     assert "line 2: the span runs to 99 s" in capsys.readouterr().err
+
+
+def test_topics_and_thousands_as_people_type_them(tmp_path):
+    (path := tmp_path / "l.csv").write_text("video;start;end;topic\na/x;1.200,0;1 202;dogs\nb/x;1,200.0;20:02;Dogs.")
+    first, second = read_labels(path, VIDEOS, lambda video: Clock(2).times(1300)).videos.values()
+    assert (first, first.topic, first.target[600]) == (second, "dogs", 1)
 
 
 def test_a_huge_file_is_refused_unread(tmp_path):
