@@ -1,5 +1,6 @@
 """Videos, stores and commands that tests make for themselves."""
 
+import os
 import shutil
 import subprocess
 import sys
@@ -190,3 +191,23 @@ def assert_same_store(one, other):
 
 def cosines(one, other):
     return (one * other).sum(-1) / np.linalg.norm(one, axis=-1) / np.linalg.norm(other, axis=-1)
+
+
+def watched(folder):
+    """An environment in which each Python process logs its start to `folder`/log, and any attempt to reach past
+    loopback, which it also refuses."""
+    (folder / "sitecustomize.py").write_text(
+        "import socket, sys\n"
+        f"def log(text): open({str(folder / 'log')!r}, 'a').write(text + '\\n')\n"
+        "def hook(event, arguments):\n"
+        "    if event.startswith(('socket.connect', 'socket.getaddr', 'socket.gethostby', 'socket.sendto')):\n"
+        "        to = arguments[0] if 'get' in event else arguments[1]\n"
+        "        host = to if 'get' in event else to[0] if isinstance(to, tuple) else None\n"
+        "        if host not in (None, '', '127.0.0.1', '::1', 'localhost', socket.gethostname()):\n"
+        "            log(f'{event} {host}')\n"
+        "            raise OSError('refused by the test')\n"
+        "sys.addaudithook(hook); log('started')\n"
+    )
+    # Some libraries keep quiet under CI, which would hide what they do on a user's machine.
+    env = {key: value for key, value in os.environ.items() if key != "CI" and "TELEMETRY" not in key}
+    return env | {"PYTHONPATH": str(folder), "HOME": str(folder)}

@@ -6,10 +6,11 @@ import tempfile
 import uuid
 from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 from avfeat.backbones.weights import Checkpoint, find_checkpoint
 from avfeat.engines.choice import Hardware
@@ -145,6 +146,12 @@ def _check_shared(ray: Any, store: Path, paths: list[Any]) -> None:
         token.unlink()
 
 
+def without_usage_server() -> AbstractContextManager[Any]:
+    """Even with its dashboard and usage reports off, a new Ray head starts a process that asks cloud providers'
+    metadata services where it is running. No setting stops that, and avfeat needs nothing else from the process."""
+    return mock.patch("ray._private.node.Node.start_api_server")
+
+
 @contextmanager
 def _connected(address: str) -> Iterator[Any]:
     if not find_spec("ray"):
@@ -164,7 +171,8 @@ def _connected(address: str) -> Iterator[Any]:
 
         if not ray.is_initialized():
             try:
-                ray.init(**options)
+                with without_usage_server():
+                    ray.init(**options)
             except (ConnectionError, ValueError, RuntimeError) as error:
                 raise AvfeatError(f"Cannot reach Ray at {address}: {error}") from error
             stack.callback(ray.shutdown)

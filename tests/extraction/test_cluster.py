@@ -9,9 +9,9 @@ import psutil
 
 import avfeat
 from benchmarks.kills import survivors
-from tests.helpers import AVFEAT, assert_same_store
+from tests.helpers import AVFEAT, assert_same_store, watched
 
-LOOPBACK = os.environ | {
+LOOPBACK = {
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
     "RAY_AUTH_MODE": "token",
@@ -20,8 +20,10 @@ LOOPBACK = os.environ | {
 TWO_NODES = """
 import sys
 from ray.cluster_utils import Cluster
+from avfeat.extraction.cluster import without_usage_server
 node = dict(num_cpus=1, object_store_memory=100 << 20, node_ip_address="127.0.0.1")
-cluster = Cluster(initialize_head=True, head_node_args=node | dict(include_dashboard=False))
+with without_usage_server():
+    cluster = Cluster(initialize_head=True, head_node_args=node | dict(include_dashboard=False))
 cluster.add_node(**node)
 print("ADDRESS", cluster.address, flush=True)
 sys.stdin.read()
@@ -30,7 +32,9 @@ cluster.shutdown()
 
 
 def test_local_ray_listens_on_loopback_only_and_leaves_nothing(tmp_path, footage, toys, clean_store):
-    process = psutil.Popen([*AVFEAT, "extract", footage, "-o", tmp_path / "s", "--features", toys, "--ray", "local"])
+    process = psutil.Popen(
+        [*AVFEAT, "extract", footage, "-o", tmp_path / "s", "--features", toys, "--ray", "local"], env=watched(tmp_path)
+    )
     children, addresses = set(), set()
     while process.poll() is None:
         try:
@@ -43,21 +47,23 @@ def test_local_ray_listens_on_loopback_only_and_leaves_nothing(tmp_path, footage
         time.sleep(0.2)
     assert process.wait() == 0
     assert addresses == {"127.0.0.1"}
+    assert set((tmp_path / "log").read_text().splitlines()) == {"started"}
     assert survivors(children) == []
     assert_same_store(avfeat.open_store(tmp_path / "s"), clean_store)
 
 
 def test_a_worker_killed_on_a_two_node_cluster_loses_nothing(tmp_path, footage, toys):
+    env = watched(tmp_path) | LOOPBACK
     (folder := tmp_path / "many").mkdir()
     for number in range(40):
         for source in footage.rglob("*.mp4"):
             os.link(source, folder / f"{number}-{source.name}")
     with psutil.Popen(
-        [sys.executable, "-c", TWO_NODES], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, env=LOOPBACK
+        [sys.executable, "-c", TWO_NODES], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, env=env
     ) as cluster:
         address = next(line.split()[1] for line in cluster.stdout if line.startswith("ADDRESS"))
         job = subprocess.Popen(
-            [*AVFEAT, "extract", folder, "-o", tmp_path / "s", "--features", toys, "--ray", address], env=LOOPBACK
+            [*AVFEAT, "extract", folder, "-o", tmp_path / "s", "--features", toys, "--ray", address], env=env
         )
         actors = set()
         while job.poll() is None and (len(actors) < 2 or not list(tmp_path.glob("s/shards/[!.]*"))):

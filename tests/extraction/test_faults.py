@@ -12,7 +12,7 @@ import pytest
 import avfeat
 from avfeat.extraction import decoders
 from benchmarks.kills import QUICK_FLUSH, interrupt
-from tests.helpers import AVFEAT, assert_same_store, run, write_toys
+from tests.helpers import AVFEAT, assert_same_store, run, watched, write_toys
 
 
 @pytest.fixture(scope="module")
@@ -95,21 +95,8 @@ def test_a_graph_cut_short_is_made_again(tmp_path, footage, clean_store, monkeyp
 
 
 def test_no_process_touches_the_network_once_weights_are_cached(tmp_path, footage, toys):
-    """Every Python process started here logs and refuses any connection or name look-up."""
     avfeat.weights("clip")
-    (tmp_path / "sitecustomize.py").write_text(
-        "import sys\n"
-        f"def log(text): open({str(tmp_path / 'log')!r}, 'a').write(text + '\\n')\n"
-        "def hook(event, arguments):\n"
-        "    if event.startswith(('socket.connect', 'socket.getaddr', 'socket.gethostby', 'socket.send', 'urllib.')):\n"
-        "        log(f'{event} {arguments}')\n"
-        "        raise OSError('refused by the test')\n"
-        "sys.addaudithook(hook); log('started')\n"
-    )
-    env = {
-        key: value for key, value in os.environ.items() if key != "CI" and "TELEMETRY" not in key
-    }  # Libraries keep quiet under CI.
-    env |= {"PYTHONPATH": str(tmp_path), "HOME": str(tmp_path)}
+    env = watched(tmp_path)
     assert run("weights", toys, env=env | {"AVFEAT_CACHE": str(tmp_path / "cold")}).returncode == 0
     assert run("score", footage, "--prompt", "a dog", "-o", tmp_path / "s.jsonl", env=env).returncode == 0
     lines = (tmp_path / "log").read_text().splitlines()
