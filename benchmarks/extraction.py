@@ -47,7 +47,7 @@ CASES = [
     *(Case(features, 10, 1080, "hevc") for features in (QV, DEFAULT)),
     *(Case(features, 4, 2160) for features in (RESNET, LIGHT)),
     Case("clip", 2, 360, videos=500),
-    Case(DEFAULT, repeats=5),
+    Case(DEFAULT, repeats=3),
 ]
 GPU_CASES = [
     *(Case(features, videos=32) for features in (QV, RESNET, LIGHT, DEFAULT)),

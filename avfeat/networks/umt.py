@@ -121,6 +121,16 @@ class UMT(Hallucinating):
         for parameter in self.parameters():
             if parameter.ndim > 1:
                 nn.init.xavier_uniform_(parameter)
+        # At full size the random branches drown the features, which a short schedule never undoes.
+        ends = [
+            m.out if isinstance(m, Attention) else m[4]
+            for m in self.modules()
+            if isinstance(m, Attention | FeedForward)
+        ]
+        for layer, gain in [*((end, 0.1) for end in ends), (self.head[1], 0.2), *((e.project[1], 1) for e in encoders)]:
+            assert isinstance(layer, nn.Linear)
+            nn.init.xavier_uniform_(layer.weight, gain)
+            nn.init.zeros_(layer.bias)
 
     def primary(self, picture: Tensor, sound: Tensor, mask: Tensor) -> Tensor:
         x = fused = self.bottleneck((picture, sound), mask)
