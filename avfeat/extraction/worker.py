@@ -53,13 +53,8 @@ class Worker:
         specs: Mapping[str, Spec],
         hardware: Hardware,
     ) -> None:
-        self.store, self.recipe, self.checkpoints, self.specs, self.hardware = (
-            store,
-            recipe,
-            checkpoints,
-            specs,
-            hardware,
-        )
+        self.store, self.recipe, self.hardware = store, recipe, hardware
+        self.checkpoints, self.specs = checkpoints, specs
         self._events: queue.SimpleQueue[tuple[Any, Any]] = queue.SimpleQueue()
         self._room = Room(_WAITING_BYTES_A_CORE * min(max(hardware.cores, 2), 16))
         self._decoders: list[Decoder] = []
@@ -93,7 +88,7 @@ class Worker:
             self._load({name for job in jobs for name in job.features}, jobs[0].ranges is None, all_bytes)
             loaded()
             self._record_failures()
-            while self._open:
+            while self._open or self._held or self._running:  # A failed video's inputs must not reach the next run.
                 self._feed_networks()
                 self._step()
                 self._record_failures()
@@ -112,9 +107,8 @@ class Worker:
         started, clip_seconds = time.monotonic(), self.recipe.clip_seconds if regular else None
         names = sorted(features - self._engines.keys())
         jobs = [(self.recipe.cards[name], self.checkpoints[name], self.hardware, clip_seconds) for name in names]
-        for name, job, saved in zip(
-            names, jobs, list(self._lanes.map(lambda job: saved_engine(*job), jobs)), strict=True
-        ):
+        loaded = list(self._lanes.map(lambda job: saved_engine(*job), jobs))
+        for name, job, saved in zip(names, jobs, loaded, strict=True):
             self._engines[name] = saved or new_engine(*job, job_seconds)
         self._tally.spent["loading"] += time.monotonic() - started
 
