@@ -190,7 +190,7 @@ class Page:
                     + f" ± {np.std(means, ddof=len(means) > 1):.1f}" * (len(means) > 1)
                     + f" ({reverted} undone)" * bool(reverted)
                 )
-                cells.append(self._paired(cases, values, named[row.against], dataset) if row.against else "")
+                cells.append(self._paired(cases, values, row, named[row.against], dataset) if row.against else "")
                 cells += [f"{row.published[place]:.2f}" if row.published[place] else ""] * published
             for metric in range(1, len(extra) + 1):
                 cases, values, _ = self.values(row, "tvsum", metric)
@@ -208,9 +208,9 @@ class Page:
             "| " + " | ".join(line) + " |" for line in [["", *head, *extra], ["---"] * len(lines[0]), *lines]
         )
 
-    def _paired(self, cases: list[figures.Case], values: np.ndarray, other: Row, dataset: str) -> str:
+    def _paired(self, cases: list[figures.Case], values: np.ndarray, row: Row, other: Row, dataset: str) -> str:
         theirs = self.values(other, dataset)[1]
-        shared = min(len(values), len(theirs)) if not other.model.startswith("ridge") else None
+        shared = min(len(values), len(theirs)) if other.model == row.model else None  # seed by seed
         difference = figures.estimate(cases, values[:shared].mean(0) - theirs[:shared].mean(0))
         return f"{difference.value:+.1f} ({difference.low:+.1f} to {difference.high:+.1f})"
 
