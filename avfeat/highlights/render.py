@@ -64,7 +64,7 @@ def render(cuts: Sequence[Cut], path: Path, size: tuple[int, int], rate: Fractio
 def _material(cuts: Sequence[Cut], counts: Sequence[int], encoder: Encoder) -> Iterator[av.VideoFrame | np.ndarray]:
     rate, frames = encoder.rate, 0
     for source, own in groupby(zip(cuts, counts, strict=True), key=lambda pair: pair[0].source):
-        with Footage(Path(source), min(usable_cores(), 8)) as footage:
+        with Footage(Path(source), usable_cores() // 3) as footage:  # Encoding is most of the work.
             for cut, count in own:
                 samples = round((frames + count) * SAMPLE_RATE / rate) - round(frames * SAMPLE_RATE / rate)
                 sound, heard = footage.sound(cut.start, samples, SAMPLE_RATE), 0

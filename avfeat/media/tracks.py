@@ -104,7 +104,10 @@ class Track:
                 self.stream = main_stream(self.container, self.kind)
                 self._configure()
             self.end = -math.inf
-            frames = self._timed(self._from_keyframe(seconds - back))
+            skipper = Skipper(self.stream)
+            if self.kind == "video" and not self.first[1].interlaced_frame:
+                skipper.wanted = lambda start, end: end > seconds
+            frames = self._timed(skipper.select(self._from_keyframe(seconds - back)))
             landed = next(frames, None)
             if from_start or (landed and landed[0] <= seconds + 1e-6):
                 return chain([landed] if landed else [], frames)
