@@ -39,7 +39,7 @@ class Row:
         text = unicodedata.normalize("NFKC", self[column])
         if re.fullmatch(r"[1-9]\d{0,2}[.,]\d{3}", text) and ("," in text) != (self.delimiter == ";"):
             raise AvfeatError(
-                f"{self.where}: the {column} {text!r} may have thousands or decimals. Write it as M:SS.mmm, or unmarked."
+                f"{self.where}: the {column} {text!r} may have thousands or decimals. Write it as M:SS.mmm."
             )
         if grouped := re.fullmatch(r"[1-9]\d{0,2}(?:( )\d{3}(?:[.,]\d+)?|(,)\d{3}\.\d+|(\.)\d{3},\d+)", text):
             text = text.replace(grouped[grouped.lastindex or 1], "")
