@@ -1,6 +1,6 @@
 """Commands at the sizes that data engineers meet. Features are generated, and networks are the tests' toys.
 
-python -m benchmarks.scale WORK [store] [flat] [qvhighlights] [prompt] [render]
+python -m benchmarks.scale WORK [store] [flat] [qvhighlights] [prompt] [render] [memory] --video FILE
 """
 
 import argparse
@@ -19,7 +19,7 @@ from avfeat.media.encoding import X264
 from avfeat.store import Source, writer
 from avfeat.store.labels import Dataset, Labels, Query, Split, write_dataset
 from benchmarks import footage
-from benchmarks.extraction import AVFEAT
+from benchmarks.extraction import AVFEAT, QV, checkpoints
 from benchmarks.measuring import measure
 from tests.helpers import scene, spec, video, write_toys, write_video
 
@@ -89,6 +89,15 @@ def flat(work: Path) -> None:
     jobs |= {f"one video of {n} min": footage.repeat_video(work / f"{n}.mp4", short, n) for n in (18, 180)}
     for number, (name, videos) in enumerate(jobs.items()):
         show(f"`extract`, {name}", *AVFEAT, "extract", videos, "-o", work / f"store{number}", "--features", toys)
+
+
+def memory(work: Path, source: Path) -> None:
+    given = [word for name, path in checkpoints(work.parent, QV).items() for word in ("--weights", f"{name}={path}")]
+    measure([*AVFEAT, "weights", *given])
+    short = footage.make_video(work / "short.mp4", [source], 720, "h264", 20)
+    for times in (1, 10):
+        command = "extract", footage.repeat_video(work / f"{times}.mp4", short, times), "-o", work / str(times)
+        show(f"`extract` of `{QV}`, {20 * times} s of 720p", *AVFEAT, *command, "--features", QV, *given)
 
 
 def qvhighlights(work: Path) -> None:
@@ -168,14 +177,14 @@ def render(work: Path, source: Path) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("work", type=Path)
-    parser.add_argument("parts", nargs="*", default=["store", "flat", "qvhighlights", "prompt", "render"])
-    parser.add_argument("--video", type=Path, help="for render: a video of 120 s with sound")
+    parser.add_argument("parts", nargs="*", default=["store", "flat", "qvhighlights", "prompt", "render", "memory"])
+    parser.add_argument("--video", type=Path, help="for render and memory: a video of 120 s with sound")
     arguments = parser.parse_args()
     print("| Job | Time | Peak memory | Open files |\n|---|---|---|---|")
     for part in arguments.parts:
         (work := arguments.work.resolve() / part).mkdir(parents=True)
-        if part == "render":
-            render(work, (arguments.video or parser.error("render needs --video")).resolve())
+        if job := {"render": render, "memory": memory}.get(part):
+            job(work, (arguments.video or parser.error(f"{part} needs --video")).resolve())
         else:
             {"store": store, "flat": flat, "qvhighlights": qvhighlights, "prompt": prompt}[part](work)
         shutil.rmtree(work)

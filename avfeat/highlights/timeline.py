@@ -28,6 +28,7 @@ def write_timeline(cuts: Sequence[Cut], path: Path, name: str, rate: Fraction) -
             reference = otio.schema.ExternalReference(Path(cut.source).as_uri())
             clip = otio.schema.Clip(_one_line(Path(cut.source).name), reference, used)
             track.append(clip if track is picture or has_audio else otio.schema.Gap(duration=length))
+    name = f"{name} at {fps:.5g} fps" if edl else name  # An EDL has no field for its rate, and importers ask.
     timeline = otio.schema.Timeline(_one_line(name), [picture] if edl else [picture, sound], RationalTime(0, fps))
     if edl:
         text = otio.adapters.write_to_string(timeline, "cmx_3600", rate=fps)
