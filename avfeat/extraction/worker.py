@@ -36,7 +36,7 @@ class _Video:
     waiting: int = 0
     beat: Beat | None = None
     decoded: Decoded | None = None
-    decoded_at: float = 0.0
+    moved_at: float = 0.0  # when it was decoded, or when one of its inputs last joined a batch
 
 
 _Slot = tuple[int, int, Piece]  # a video's number, the input's place among its feature's, and the input
@@ -163,7 +163,7 @@ class Worker:
             if isinstance(message, Failed):
                 self._fail(number, "decode", message.cause)
             else:
-                video.decoded, video.decoded_at = message, time.monotonic()
+                video.decoded, video.moved_at = message, time.monotonic()
                 video.beat = Beat(message.seconds, message.seconds)
                 self._finish_if_whole(number)
 
@@ -177,15 +177,14 @@ class Worker:
                 key = piece.feature, piece.data.shape
                 self._batches[key].append((number, len(video.outputs[piece.feature]), piece))
                 video.outputs[piece.feature].append(None)
+                video.moved_at = time.monotonic()
                 if len(self._batches[key]) >= self._engines[piece.feature].batch:
                     self._submit(key)
         nothing_more = not self._held and len(self._idle) == len(self._decoders)
         overdue = time.monotonic() - _PARTIAL_BATCH_SECONDS
         for key, slots in list(self._batches.items()):
             oldest = self._open.get(slots[0][0])
-            if self._running <= most and (
-                nothing_more or not oldest or (oldest.decoded and oldest.decoded_at < overdue)
-            ):
+            if self._running <= most and (nothing_more or not oldest or (oldest.decoded and oldest.moved_at < overdue)):
                 self._submit(key)
 
     def _submit(self, key: tuple[str, tuple[int, ...]]) -> None:
