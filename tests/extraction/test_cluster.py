@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 import time
+from contextlib import suppress
 
 import psutil
 
@@ -29,6 +30,15 @@ print("ADDRESS", cluster.address, flush=True)
 sys.stdin.read()
 cluster.shutdown()
 """
+
+
+def parents_of_decoders(ancestor):
+    found = set()
+    for child in ancestor.children(recursive=True):
+        with suppress(psutil.NoSuchProcess):  # Ray starts helpers that last only a moment.
+            if "avfeat.extraction.decoding" in child.cmdline():
+                found.add(child.parent())
+    return found - {None}
 
 
 def test_local_ray_listens_on_loopback_only_and_leaves_nothing(tmp_path, footage, toys, clean_store):
@@ -67,9 +77,7 @@ def test_a_worker_killed_on_a_two_node_cluster_loses_nothing(tmp_path, footage, 
         )
         actors = set()
         while job.poll() is None and (len(actors) < 2 or not list(tmp_path.glob("s/shards/[!.]*"))):
-            for child in cluster.children(recursive=True):
-                if "avfeat.extraction.decoding" in child.as_dict(["cmdline"], [])["cmdline"]:
-                    actors.add(child.parent())
+            actors = parents_of_decoders(cluster)
             time.sleep(0.02)
         assert job.poll() is None
         actors.pop().kill()
