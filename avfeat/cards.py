@@ -78,7 +78,7 @@ class ModelCard(Struct, frozen=True, forbid_unknown_fields=True, tag="model", ta
     name: str
     summary: str
     network: str  # module:class
-    method: Literal["meta", "weak", "ranking"]
+    method: Literal["meta", "weak", "stacking"]
     options: dict[str, Any]  # the network's arguments
     training: dict[str, Any]  # every training setting that applies, with its default
     paper: dict[str, Any] = {}  # what `--set schedule=paper` changes

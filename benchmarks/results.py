@@ -66,27 +66,38 @@ def tables() -> dict[str, list[Row]]:
             Row(f"{name}, adapted", "jav", {}, Test("hallucination", shift), published, against=f"{name}, unadapted"),
         ]
 
-    blend = Row("Blend", "blend", seeds=(3, 3))
+    alike = Test("look-alikes")
+    blend = Row("Blend", "blend", {}, alike, seeds=(3, 3))
 
     def without(name: str, **settings: Any) -> Row:
-        return Row(name, "blend", settings, seeds=(2, 0), against="As shipped")
+        return Row(name, "blend", settings, alike, seeds=(1, 1), against="Blend")
+
+    def blend_under(name: str, shift: str) -> list[Row]:
+        unadapted = replace(blend, name=f"{name}, unadapted", test=Test("none", shift))
+        return [
+            unadapted,
+            replace(blend, name=f"{name}, adapted", test=Test(alike.adapt, shift), against=unadapted.name),
+        ]
 
     return {
         "blend": [blend, *(replace(row, against="Blend", published=(None, None)) for row in (ridge, jav, umt))],
         "blend-ablations": [
-            Row("As shipped", "blend", seeds=(2, 0)),
-            without("No hidden layer", hidden=0),
-            without("Not centred on the video", relative=False),
+            replace(blend, seeds=(1, 1)),
+            without("Fixed weights, not stacked", stack=False),
+            without("Not scaled to the video's spread", rescale=False),
             without("No position", cosines=0),
-            without("No smoothing", smoothing=0),
-            without("No topic corrections", topic_share=0),
-            without("No crowd votes", votes=0),
-            without("No feature dropout", input_dropout=0),
-            without("Cross-entropy, not pairs", pairwise=False),
+            without("No smoothing", smooth=False),
+            replace(without("No crowd votes", votes=0), seeds=(1, 0)),
+        ],
+        "blend-shift": [
+            *blend_under("No shift", ""),
+            *blend_under("Trained on the other dataset", "transfer"),
+            *blend_under("Noisy features", "noise"),
+            *blend_under("Sound missing", "silence"),
         ],
         "blend-labels": [
-            *(Row(f"{count} videos", "blend", seeds=(3, 0), videos=count) for count in (5, 20, 80)),
-            Row("234 videos", "blend", seeds=(3, 0)),
+            *(replace(blend, name=f"{count} videos", seeds=(3, 0), videos=count) for count in (5, 20, 80)),
+            replace(blend, name="234 videos", seeds=(3, 0)),
         ],
         "main": [
             ridge,

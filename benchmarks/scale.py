@@ -115,6 +115,7 @@ def qvhighlights(work: Path) -> None:
                 target=(rows[:, 0] > 0.8).astype(float).tolist(), queries=[Query(number, "", ratings)]
             )
     write_dataset(work / "store", Dataset("qvhighlights", labels, {"native": Split(train=list(labels))}))
+    show("`train`, 7,100 videos of 75 clips", *AVFEAT, "train", work / "store", "-o", work / "blend")
     schedule = "--set", "joint_epochs=1", "--set", "meta_epochs=1"
     show(
         "`train --model jav`, 7,100 videos, an epoch a stage",

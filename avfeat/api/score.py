@@ -8,7 +8,7 @@ import msgspec
 from avfeat.api.extract import extract_files
 from avfeat.backbones.clip import TextEncoder
 from avfeat.backbones.weights import find_checkpoint
-from avfeat.cards import BackboneCard, backbone_card, feature_names
+from avfeat.cards import BackboneCard, backbone_card, feature_names, model_card
 from avfeat.console import Progress, note
 from avfeat.engines.devices import resolve_devices
 from avfeat.errors import AvfeatError, UsageError, choose, some
@@ -173,13 +173,14 @@ def _ranges(recipe: Recipe, paths: Mapping[str, Path]) -> dict[str, Any]:
 def _by_run(
     run: "Run", source: _Source, adapt: str | None, topic: str | None, given: Mapping[str, Any], device: str
 ) -> Iterator[tuple[Video, Scored]]:
-    from avfeat.learning.scoring import check_method, check_specs, score_videos
-    from avfeat.learning.settings import convert
+    from avfeat.learning.scoring import check_specs, score_videos
+    from avfeat.learning.settings import check_adaptation, convert
 
     record, store = run.record, source.store
     check_specs(run, store.specs, store.path)
     changes = {choose("setting", key, _TEST_TIME_SETTINGS): value for key, value in given.items()}
-    settings, method = convert(msgspec.structs.asdict(record.settings) | changes), check_method(run, adapt)
+    settings = convert(msgspec.structs.asdict(record.settings) | changes)
+    method = check_adaptation(model_card(record.model), adapt or settings.adapt)
     tags = record.tags | {video: row.topic for video, row in (store.dataset.videos if store.dataset else {}).items()}
     known = record.topics
     topics = {video: tags.get(name) or name.partition("/")[0] for video, name in source.ids.items()}

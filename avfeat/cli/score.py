@@ -18,8 +18,8 @@ from avfeat.cli import options, printing
 @options.split
 @click.option(
     "--adapt",
-    type=click.Choice(["none", "hallucination", "tent", "eata", "pseudo-label"]),
-    help="How to adapt to each video.  [default: hallucination for jav and umt]",
+    type=click.Choice(["none", "hallucination", "tent", "eata", "pseudo-label", "look-alikes"]),
+    help="How to adapt to each video.  [default: look-alikes for blend, hallucination for jav and umt]",
 )
 @click.option("--topic", metavar="NAME", help="Use this topic's detector for every video.")
 @options.settings("Change inner_steps, inner_rate or baseline_rate.")

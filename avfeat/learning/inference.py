@@ -77,7 +77,9 @@ def _run(
 ) -> tuple[np.ndarray, np.ndarray]:
     network, (clips, _) = detector.network, collate(windows, device)
     facts = torch.zeros(3, len(windows), device=device)
-    if method != "none" and windows[0].has_audio:
+    if method == "look-alikes":
+        logits, unadapted, facts[0] = network(clips, adapt=True), network(clips), 1
+    elif method != "none" and windows[0].has_audio:
         result = inner_loop(network, clips, method, settings, detector.fisher)
         wrong = went_wrong(result, method, clips.mask)
         logits, unadapted = torch.where(wrong[:, None], result.unadapted, result.logits), result.unadapted

@@ -7,13 +7,11 @@ import numpy as np
 from scipy.special import expit
 
 from avfeat.cards import model_card
-from avfeat.errors import AvfeatError, UsageError, choose
+from avfeat.errors import AvfeatError
 from avfeat.learning.inference import pools, predict
 from avfeat.learning.run import Run
 from avfeat.learning.settings import Settings
 from avfeat.store import Spec, Store, Video
-
-METHODS = ("none", "hallucination", "tent", "eata", "pseudo-label")
 
 
 @dataclass(frozen=True)
@@ -36,12 +34,6 @@ def check_specs(run: Run, specs: Mapping[str, Spec], where: object) -> None:
             )
 
 
-def check_method(run: Run, method: str | None) -> str:
-    if method not in (None, "none") and model_card(run.record.model).method != "meta":
-        raise UsageError(f"The {run.record.model} model does not adapt. Leave out --adapt, or train jav or umt.")
-    return choose("adaptation", method or run.record.settings.adapt, METHODS)
-
-
 def score_videos(
     run: Run, store: Store, topics: Mapping[str, str], method: str, settings: Settings, device: str
 ) -> Iterator[Outcome]:
@@ -60,6 +52,6 @@ def score_videos(
             topic = max(by_topic, key=lambda name: by_topic[name].video_logit) if weak else topics[video]
             used = [by_topic[topic]] if weak else list(by_topic.values())
             scores, unadapted = expit(np.mean([[each.logits, each.unadapted] for each in used], axis=0))
-            adaptation = method if method == "none" or examples[video].has_audio else "no sound"
+            adaptation = method if method in ("none", "look-alikes") or examples[video].has_audio else "no sound"
             adaptation = "reverted" if any(each.reverted for each in used) else adaptation
             yield Outcome(videos[video], scores, unadapted, adaptation, topic)

@@ -1,6 +1,8 @@
 """Training settings: a flag beats the pipeline, which beats the card."""
 
+import ast
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Annotated, Any, Literal
 
 import msgspec
@@ -12,22 +14,23 @@ from avfeat.errors import UsageError, choose
 Whole = Annotated[int, Meta(ge=0, le=1 << 20)]
 Amount = Annotated[float, Meta(ge=0, le=1e6)]
 Share = Annotated[float, Meta(ge=0, lt=1)]
-Method = Literal["none", "hallucination", "tent", "eata", "pseudo-label"]
+Method = Literal["none", "hallucination", "tent", "eata", "pseudo-label", "look-alikes"]
+_ADAPTATIONS = {"meta": ("hallucination", "tent", "eata", "pseudo-label"), "stacking": ("look-alikes",)}
 
 
 class Settings(Struct, frozen=True, forbid_unknown_fields=True):
     """A card lists those that apply to its model, with their defaults; docs/models.md explains each."""
 
-    batch: Count
-    rate: Amount
-    weight_decay: Amount
-    least_steps: Whole
     window: Annotated[int, Meta(ge=4, le=4096)]
-    validation: Share
-    keep: Literal["best", "last"]
     root: bool
     scale: Literal["clip", "corpus"]
     centre: Literal["corpus", "video", "none"]
+    validation: Share = 0.0
+    keep: Literal["best", "last"] = "last"
+    batch: Count = 1
+    rate: Amount = 0.0
+    weight_decay: Amount = 0.0
+    least_steps: Whole = 0
     epochs: Whole = 0
     per_topic: bool = False
     adapt: Method = "none"
@@ -42,7 +45,8 @@ class Settings(Struct, frozen=True, forbid_unknown_fields=True):
     second_order: bool = True
     permanent: Literal["shared", "hallucinators", "none"] = "none"
     # Blend
-    pairwise: bool = True
+    stack: bool = True
+    smooth: bool = True
     votes: Share = 0.0
     # Low-rank fusion
     crop: Count = 1
@@ -69,15 +73,30 @@ def resolve(card: ModelCard, pipeline: Pipeline, given: Mapping[str, Any]) -> tu
         value = values.pop(key)
         try:
             options[key] = msgspec.convert(
-                value, {int: Whole, float: Amount}.get(type(default), type(default)), strict=False
+                _as_typed(value), {int: Whole, float: Amount}.get(type(default), type(default)), strict=False
             )
         except msgspec.ValidationError as error:
             raise UsageError(f"The setting {key}={value} is not allowed: {error}.") from error
-    return convert(values), options
+    settings = convert(values)
+    check_adaptation(card, settings.adapt)
+    return settings, options
+
+
+def check_adaptation(card: ModelCard, method: str) -> str:
+    if method != "none" and card.method not in _ADAPTATIONS:
+        raise UsageError(f"The {card.name} model does not adapt. Leave out --adapt, or train blend, jav or umt.")
+    return choose(f"{card.name} adaptation", method, ["none", *_ADAPTATIONS.get(card.method, ())])
 
 
 def convert(values: Mapping[str, Any]) -> Settings:
     try:
-        return msgspec.convert(values, Settings, strict=False)
+        return msgspec.convert({key: _as_typed(value) for key, value in values.items()}, Settings, strict=False)
     except msgspec.ValidationError as error:
         raise UsageError(f"A setting is not allowed: {error}. docs/models.md lists them.") from error
+
+
+def _as_typed(value: Any) -> Any:
+    """People type .5 and 1_000, which are not JSON's numbers."""
+    with suppress(ValueError, SyntaxError):
+        return ast.literal_eval(value)
+    return value

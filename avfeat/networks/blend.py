@@ -1,73 +1,82 @@
-"""avfeat's own detector for few labels: small heads with strong priors, averaged. docs/results.md ablates each part."""
+"""avfeat's own detector: a linear score of how each clip differs from its video, in picture and in sound."""
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from avfeat.networks.clips import Clips, Shape
-from avfeat.networks.dropout import Dropout
+from avfeat.networks.clips import Clips, Shape, clip_mean
 
-
-class TopicLinear(nn.Module):
-    """One weight vector for all videos, plus a correction for each topic that moves `topic_share` as fast."""
-
-    def __init__(self, width: int, topics: int, topic_share: float) -> None:
-        super().__init__()
-        self.shared, self.own = nn.Parameter(torch.zeros(width)), nn.Parameter(torch.zeros(topics + 1, width))
-        self.topic_share = topic_share
-
-    def forward(self, x: Tensor, topic: Tensor) -> Tensor:
-        weights = self.shared + self.topic_share * self.own[topic] * (topic >= 0)[:, None]
-        return (x @ weights[..., None]).squeeze(-1)
+_PLACE_SCALE = 0.2  # of each cosine, beside features of length 1
+_LEAST_VARIANCE = 0.03  # of a typical video's, so that a still video's noise is not blown up
 
 
 class Blend(nn.Module):
-    def __init__(
-        self,
-        shape: Shape,
-        hidden: int,
-        input_dropout: float,
-        relative: bool,
-        cosines: int,
-        smoothing: float,
-        topic_share: float,
-    ) -> None:
+    variances: Tensor  # of each stream, within a typical training video
+    smoothing: Tensor  # the blur's standard deviation, as a share of the video's clips
+    longest: Tensor  # The blur grows no wider than it was on the longest training video.
+    level: Tensor  # how much a video's mean features count, which makes videos comparable
+    bias: Tensor
+
+    def __init__(self, shape: Shape, rescale: bool, cosines: int, pull: float) -> None:
         super().__init__()
-        self.relative, self.cosines, self.smoothing = relative, cosines, smoothing
-        features = shape.picture + shape.sound
-        self.dropout = Dropout(input_dropout)
-        self.linear = TopicLinear(features + cosines, shape.topics, topic_share)
-        if hidden:
-            self.hidden = nn.Sequential(nn.Linear(features + cosines, hidden), nn.ReLU(), Dropout(0.3))
-            self.output = TopicLinear(hidden, shape.topics, topic_share)
-        self.level = nn.Linear(features, 1)
-        nn.init.zeros_(self.level.weight)
+        if pull > 1:
+            raise ValueError("pull must be from 0 to 1")
+        self.rescale, self.cosines, self.pull = rescale, cosines, pull
+        self.heads = nn.ParameterList(torch.zeros(width) for width in (shape.picture + cosines, shape.sound))
+        self.register_buffer("variances", torch.ones(2))
+        for name in ("smoothing", "longest", "level", "bias"):
+            self.register_buffer(name, torch.zeros(()))
 
-    def heads(self, clips: Clips) -> tuple[Tensor, Tensor]:
-        """(heads, videos, clips) logits that order each video's clips, and (videos,) logits that compare videos."""
-        mask = clips.mask[..., None]
-        x = torch.cat([clips.picture, clips.sound * clips.has_audio[:, None, None]], -1)
-        mean = (x * mask).sum(1, keepdim=True) / mask.sum(1, keepdim=True)
-        place = (torch.pi * clips.position[..., None] * torch.arange(1, self.cosines + 1, device=x.device)).cos()
-        within = torch.cat([self.dropout(x - mean if self.relative else x), place], -1)
-        heads = [self.linear(within, clips.topic)]
-        if hasattr(self, "hidden"):
-            whole = torch.cat([self.dropout(x), place], -1)
-            heads.append(_OUTPUT_GAIN * self.output(self.hidden(whole), clips.topic))
-        logits = self._smooth(torch.stack(heads), clips.mask)
-        centred = logits - (logits * clips.mask).sum(-1, keepdim=True) / clips.mask.sum(-1, keepdim=True)
-        return centred, self.level(mean).flatten()
+    def forward(self, clips: Clips, adapt: bool = False) -> Tensor:
+        logits = self.bias
+        for (rows, mean), head in zip(self.designs(clips), self.heads, strict=True):
+            order = rows @ head
+            if adapt:
+                order = order.lerp(look_alikes(rows, order, clips.mask), self.pull)
+            logits = logits + smooth(order, clips.mask, self.smoothing, self.longest) + self.level * (mean @ head)
+        return logits
 
-    def forward(self, clips: Clips) -> Tensor:
-        heads, level = self.heads(clips)
-        return heads.mean(0) + level[:, None]
-
-    def _smooth(self, logits: Tensor, mask: Tensor) -> Tensor:
-        def blur(x: Tensor) -> Tensor:
-            padded = F.pad(x, (1, 1))
-            return x + self.smoothing * (padded[..., :-2] + padded[..., 2:])
-
-        return blur(logits * mask) / blur(mask.to(logits.dtype)).clamp(min=1)
+    def designs(self, clips: Clips) -> list[tuple[Tensor, Tensor]]:
+        """For each head: the clips less their video's mean, and that mean as one more clip."""
+        designs = []
+        for (rows, mean), typical in zip(streams(clips), self.variances, strict=True):
+            own = variance(rows, clips.mask)[:, None, None] if self.rescale else typical
+            designs.append((rows * (own + _LEAST_VARIANCE * typical).rsqrt(), mean * typical.rsqrt()))
+        cycles = torch.arange(1, self.cosines + 1, device=clips.mask.device)
+        place = _centre(_PLACE_SCALE * (torch.pi * clips.position[..., None] * cycles).cos(), clips.mask)
+        designs[0] = torch.cat([designs[0][0], place[0]], -1), torch.cat([designs[0][1], place[1]], -1)
+        return designs
 
 
-_OUTPUT_GAIN = 10.0
+def streams(clips: Clips) -> list[tuple[Tensor, Tensor]]:
+    """Picture and sound, each as its centred rows and their mean. Padding and silence become zeros."""
+    return [_centre(x, clips.mask) for x in (clips.picture, clips.sound * clips.has_audio[:, None, None])]
+
+
+def variance(centred: Tensor, mask: Tensor) -> Tensor:
+    return clip_mean(centred.square().sum(-1), mask)
+
+
+def smooth(scores: Tensor, mask: Tensor, share: Tensor | float, longest: Tensor) -> Tensor:
+    """A Gaussian blur of (videos, clips) scores, or of (videos, clips, columns)."""
+    steps = torch.arange(mask.shape[1], device=mask.device)
+    width = (share * mask.sum(1).to(scores.dtype).clamp(max=longest)).clamp(min=0.05)[:, None, None]
+    weights = (-0.5 * ((steps[:, None] - steps) / width).square()).masked_fill(~mask[:, None], -torch.inf).softmax(-1)
+    return torch.einsum("vij,vj...->vi...", weights, scores)
+
+
+def look_alikes(rows: Tensor, scores: Tensor, mask: Tensor) -> Tensor:
+    """The adaptation: for each clip, the mean score of the clips that resemble it. What they share is kept, and noise
+    averages out. Resemblance is measured against its spread in this video, which noise narrows."""
+    directions = F.normalize(rows, dim=-1)
+    cosines, alone = directions @ directions.mT, torch.eye(mask.shape[1], dtype=torch.bool, device=mask.device)
+    pairs = mask[:, None] & mask[..., None] & ~alone
+    cosines = cosines - clip_mean(cosines.flatten(1), pairs.flatten(1))[:, None, None]
+    spread = clip_mean(cosines.square().flatten(1), pairs.flatten(1)).sqrt().clamp(min=1e-3)[:, None, None]
+    others = pairs | (alone & ~pairs.any(-1, keepdim=True))
+    return ((cosines / spread).masked_fill(~others, -torch.inf).softmax(-1) @ scores[..., None]).squeeze(-1)
+
+
+def _centre(x: Tensor, mask: Tensor) -> tuple[Tensor, Tensor]:
+    mean = (x * mask[..., None]).sum(1, keepdim=True) / mask.sum(1)[:, None, None]
+    return (x - mean) * mask[..., None], mean

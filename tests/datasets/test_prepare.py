@@ -65,7 +65,7 @@ def test_youtube_is_extracted_on_its_overlapping_ranges_at_each_videos_rate(prep
 
 def test_a_run_on_youtube_scores_other_videos_on_ranges_like_its_own(tmp_path, prepared, toys):
     result, _, videos = prepared["youtube"]
-    run = avfeat.train(result.path, tmp_path / "run", model="blend", settings={"epochs": 1}).path
+    run = avfeat.train(result.path, tmp_path / "run").path
     (line,) = avfeat.score(videos / "dog2.mp4", tmp_path / "s.jsonl", run=run, features=toys).videos
     np.testing.assert_allclose(line.times, [[0, 10], [5, 15], [10, 18]])
 
@@ -73,7 +73,7 @@ def test_a_run_on_youtube_scores_other_videos_on_ranges_like_its_own(tmp_path, p
 def test_qvhighlights_from_videos_to_a_submission_and_its_figures(tmp_path, prepared):
     result, annotations, _ = prepared["qvhighlights"]
     assert result.dataset.videos["b_0.0_7.0"].target == [0.75, 0, 0.75]
-    run = avfeat.train(result.path, tmp_path / "run", model="blend", settings={"epochs": 1}).path
+    run = avfeat.train(result.path, tmp_path / "run").path
     found = []
     for form in ("qvhighlights", "avfeat"):
         avfeat.score(result.path, scores := tmp_path / f"{form}.jsonl", run=run, subset="val", format=form)

@@ -8,12 +8,12 @@ from PIL import Image
 import avfeat
 from avfeat.learning import trainer
 from tests.helpers import cli, planted_store, video, write_store
-from tests.learning.tiny import SMALL
+from tests.learning.tiny import SMALL, settings
 
 QUICK = {
     "jav": {"joint_epochs": 3, "meta_epochs": 1, "least_steps": 0, "rate": 0.01, "input_dropout": 0.1},
     "lowrank": {"epochs": 5, "rate": 0.005, "neighbours": 1, "input_dropout": 0.1},
-    "blend": {"epochs": 3, "rate": 0.005},
+    "blend": {},
 }
 QUICK["umt"] = QUICK["jav"]
 
@@ -181,3 +181,8 @@ def test_the_papers_schedule_comes_from_the_datasets_pipeline():
     assert {(s.rate, s.meta_rate, s.inner_rate, s.inner_steps, s.permanent) for s in found.values()} == {
         (5e-5, 5e-5, 0.1, 3, "shared")
     }
+
+
+def test_numbers_in_settings_are_read_as_people_type_them():
+    typed = settings(rate=".5", batch=" 8", least_steps="1_000", second_order="false", keep="last", meta_rate="1e-3")
+    assert typed == settings(rate=0.5, batch=8, least_steps=1000, second_order=False, keep="last", meta_rate=0.001)

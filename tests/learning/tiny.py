@@ -12,7 +12,7 @@ SMALL = {
     "jav": {"width": 16},
     "umt": {"width": 16, "heads": 2},
     "lowrank": {"width": 8, "inner": 4},
-    "blend": {"hidden": 8},
+    "blend": {},
 }
 
 

@@ -7,7 +7,6 @@ import torch
 import torch.nn.functional as F
 
 from avfeat.cards import model_card
-from avfeat.learning.ranking import ranking_loss
 from avfeat.networks.attention import attend
 from avfeat.networks.clips import Shape
 from avfeat.networks.dropout import Dropout
@@ -147,13 +146,6 @@ def test_weak_losses_are_equations_8_to_19(aggregation):
     assert {name: loss.item() for name, loss in net.losses(clips, torch.tensor(tags).bool()).items()} == pytest.approx(
         expected
     )
-
-
-def test_the_ranking_loss_is_a_weighted_mean_over_pairs():
-    logits, target = torch.randn(1, 4, dtype=torch.double), torch.tensor([[0, 1, 0.5, 9]], dtype=torch.double)
-    pairs = [(1, 0, 1), (1, 2, 0.5), (2, 0, 0.5)]
-    expected = sum(w * -F.logsigmoid(logits[0, i] - logits[0, j]) for i, j, w in pairs) / 2
-    close(ranking_loss(logits, target, torch.tensor([[True, True, True, False]]))[0], expected)
 
 
 def test_dropout_drops_its_share_and_keeps_the_mean():
