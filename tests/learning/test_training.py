@@ -142,7 +142,7 @@ def test_scoring_refuses_other_specs_and_never_overwrites_its_inputs(tmp_path, p
         ("video,topic\ncats/00.mp4,cats\ncats/02.mp4,cats", ["--model", "lowrank"], 1, "two or more"),
         ("video,topic\ncats/00.mp4,cats", [], 1, "--model lowrank"),
         (None, [], 1, "--labels"),
-        ("video,start,end\ncats/00.mp4,0,2", ["--set", "rat=1"], 2, "rate"),
+        ("video,start,end\ncats/00.mp4,0,2", ["--set", "windw=9"], 2, "window"),
         ("video,start,end\ncats/00.mp4,0,2", ["--set", "batch=0"], 2, "batch"),
         ("video,start,end\ncats/00.mp4,0,2", ["--model", "umt", "--set", "heads=7"], 2, "multiple of heads"),
     ],
