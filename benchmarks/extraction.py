@@ -29,7 +29,7 @@ class Case:
     codec: str = "h264"
     videos: int = 1
     repeats: int = 1  # of the video within one file
-    how: str = "CLI"  # or Python, or the first or second run on a machine
+    how: str = "CLI"  # or Python, or the first run on a machine
 
     @property
     def footage(self) -> str:
@@ -41,7 +41,7 @@ CASES = [
     Case(LIGHT, how="Python"),
     *(Case(features, 5) for features in ("clip", QV)),
     *(Case(features, 5, how="first run") for features in (DEFAULT, QV, RESNET)),
-    Case(DEFAULT, 5, how="second run"),
+    Case("clip", 5, how="first run"),
     Case(LIGHT, how="first run"),
     *(Case(features, 20, 360, "vp9") for features in (RESNET, DEFAULT)),
     *(Case(features, 10, 1080, "hevc") for features in (QV, DEFAULT)),
@@ -78,7 +78,7 @@ def checkpoints(work: Path, features: str) -> dict[str, Path]:
 
 
 def run_avfeat(case: Case, folder: Path, work: Path, device: str) -> Measured:
-    weights, store, cold = checkpoints(work, case.features), work / "store", case.how.endswith("run")
+    weights, store, cold = checkpoints(work, case.features), work / "store", case.how == "first run"
     env = os.environ | {"AVFEAT_CACHE": str(work / ("cold" if cold else "cache"))}
     given = [word for name, path in weights.items() for word in ("--weights", f"{name}={path}")]
     command = [*AVFEAT, "extract", folder, "-o", store, "--features", case.features, "--device", device, *given]
@@ -89,10 +89,8 @@ def run_avfeat(case: Case, folder: Path, work: Path, device: str) -> Measured:
     shutil.rmtree(work / "cold", ignore_errors=True)
     if device == "cpu" and not cold:
         measure([*AVFEAT, "weights", *given], env)
-    for _ in range(1 + (case.how == "second run")):
-        shutil.rmtree(store, ignore_errors=True)
-        result = measure(command, env)
-    return result
+    shutil.rmtree(store, ignore_errors=True)
+    return measure(command, env)
 
 
 def main() -> None:

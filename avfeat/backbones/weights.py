@@ -3,7 +3,7 @@
 import os
 import sys
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from avfeat.cards import BackboneCard, built_in
@@ -11,11 +11,14 @@ from avfeat.console import note
 from avfeat.errors import AvfeatError
 from avfeat.files import PathLike, as_path, cache_dir, key_of, sha256, write_bytes
 
+_downloaded: set[Path] = set()  # by this process
+
 
 @dataclass(frozen=True)
 class Checkpoint:
     path: Path
     sha256: str
+    just_downloaded: bool = field(default=False, compare=False)
 
 
 def cached_path(card: BackboneCard) -> Path:
@@ -41,7 +44,8 @@ def find_checkpoint(card: BackboneCard, given: PathLike | None = None) -> Checkp
         if not (card.weights.hub or card.weights.url):
             raise AvfeatError(f"The {card.name} weights cannot be downloaded by a program. {_remedy(card)}")
         _download(card, path)
-    checkpoint = Checkpoint(path, _hash(path))
+        _downloaded.add(path)
+    checkpoint = Checkpoint(path, _hash(path), path in _downloaded)
     if not checkpoint.sha256.startswith(card.weights.sha256):
         raise AvfeatError(
             f"{path} is not the published {card.name} checkpoint: its SHA-256 is {checkpoint.sha256}, and should begin "

@@ -1,5 +1,7 @@
 """The command line. Each module parses, calls the function of the same name, and prints."""
 
+import atexit
+import gc
 import signal
 import sys
 import threading
@@ -44,6 +46,9 @@ class _Commands(click.Group):
         return list(COMMANDS)
 
     def invoke(self, ctx: click.Context) -> Any:
+        # Full collections over torch's modules, as they load and again at exit, would add 2 s to a command.
+        gc.set_threshold(*gc.get_threshold()[:2], 1000)
+        atexit.register(gc.freeze)
         if threading.current_thread() is threading.main_thread():
             # Leave by an exception, so that finished work is written first.
             earlier = signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))

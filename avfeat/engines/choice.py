@@ -3,7 +3,6 @@
 import platform
 import sys
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from importlib.util import find_spec
 from typing import Protocol
@@ -14,8 +13,6 @@ from avfeat.backbones.weights import Checkpoint
 from avfeat.cards import BackboneCard
 from avfeat.console import note
 from avfeat.engines.openvino import ConversionError, Graph
-from avfeat.errors import AvfeatError
-from avfeat.files import write_bytes
 
 _GFLOP_A_CORE_SECOND = 110
 _GFLOP_WORTH_CONVERTING = 2000  # Less work than this ends sooner in eager torch than converting would.
@@ -74,14 +71,16 @@ def new_engine(
     clip_seconds: float | None,
     job_seconds: Callable[[], float],
 ) -> Engine:
-    """On a CPU, convert the network, unless this is its first job and a small one."""
+    """On a CPU, convert the network if that pays within this job, or as the last step of installing its weights."""
     if graph := _graph(card, checkpoint, hardware, clip_seconds):
-        used_before = graph.path.with_suffix(".used")
         try:
-            if used_before.exists() or _gflop(card, clip_seconds or 2, job_seconds()) > _GFLOP_WORTH_CONVERTING:
+            if checkpoint.just_downloaded or _gflop(card, clip_seconds or 2, job_seconds()) > _GFLOP_WORTH_CONVERTING:
                 return graph.convert()
-            with suppress(AvfeatError):
-                write_bytes(used_before, b"")
+            if input_shape(card, clip_seconds) == input_shape(card, 2):  # the shape that `weights` converts
+                note(
+                    f"This job is too short to convert {card.name} for. Run `avfeat weights` once with the same "
+                    "features and --weights, and short jobs will start several times sooner."
+                )
         except ConversionError as error:
             note(f"OpenVINO cannot run {card.name} ({error}), so it runs in eager torch, which is slower.")
     from avfeat.engines.eager import CudaEngine, EagerEngine

@@ -136,7 +136,5 @@ def _code(card: BackboneCard) -> list[str]:
     """Hashes of the source that shapes a graph, so that no edit or upgrade can leave a stale one in use."""
     here, spec = Path(__file__).parent, None if card.builder.endswith(".py") else find_spec(card.builder)
     builder = Path(spec.origin if spec and spec.origin else card.builder)
-    return [
-        sha256(path)
-        for path in (builder, here / "rewrites.py", here / "winograd.py", here.parent / "backbones/layers.py")
-    ]
+    passes = [here / f"{name}.py" for name in ("rewrites", "convolutions", "nodes", "winograd")]
+    return [sha256(path) for path in (builder, *passes, here.parent / "backbones/layers.py")]

@@ -33,7 +33,7 @@ def test_a_download_happens_once(tmp_path, served):
     first = find_checkpoint(served)
     (tmp_path / "w.pth").unlink()
     assert find_checkpoint(served) == first
-    assert first.path.read_bytes() == b"weights"
+    assert (first.path.read_bytes(), first.just_downloaded) == (b"weights", True)
 
 
 @pytest.mark.parametrize("fault", ["absent", "altered"])

@@ -1,4 +1,6 @@
 import math
+import warnings
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -58,13 +60,65 @@ def test_tiles_are_chosen_by_shape():
     assert winograd.best_tiles([winograd.Axis(28, 3, 2, 1)] * 2, 8, 256, 256) is None
 
 
-def test_a_small_first_job_runs_eagerly_and_the_next_converts(tmp_path, toys, monkeypatch):
+class Tokens(torch.nn.Module):
+    """Two rounds of mixing tokens and then channels, of which one token is kept."""
+
+    def __init__(self, kept):
+        super().__init__()
+        self.kept, self.places = kept, torch.nn.Parameter(torch.randn(5, 8))
+        self.layers = torch.nn.ModuleList(
+            torch.nn.Sequential(torch.nn.LayerNorm(8), torch.nn.Linear(8, 24), torch.nn.GELU(), torch.nn.Linear(24, 8))
+            for _ in range(2)
+        )
+
+    def forward(self, x):
+        for layer in self.layers:
+            x = x + (x @ x.transpose(1, 2)).softmax(-1) @ x
+            x = x + layer(x) + self.places
+        return x[:, self.kept]
+
+
+@pytest.fixture(autouse=True)
+def quiet_tracing():
+    with warnings.catch_warnings(action="ignore", category=FutureWarning):
+        yield
+
+
+def rewritten(network, x):
+    ov = import_openvino()
+    from avfeat.engines.rewrites import rewrite
+
+    rewrite(model := ov.convert_model(network.eval(), example_input=x, input=[list(x.shape)]))
+    return model, ov.compile_model(model, "CPU", {"INFERENCE_PRECISION_HINT": "f32"})(x.numpy())[0]
+
+
+@pytest.mark.parametrize("kept", [0, -1])
+def test_only_the_kept_token_passes_through_the_last_layers(kept):
+    torch.manual_seed(0)
+    model, found = rewritten(network := Tokens(kept), x := torch.randn(3, 5, 8))
+    np.testing.assert_allclose(found, network(x).detach(), atol=1e-4)
+    widths = [list(node.shape) for node in model.get_ordered_ops() if node.get_type_name() == "Gelu"]
+    assert widths == [[3, 5, 24], [3, 1, 24]]
+
+
+@pytest.mark.parametrize("size", [64, 50])
+def test_spectra_of_any_size_match_torch(size):
+    torch.manual_seed(0)
+    model, found = rewritten(network := LogMel(torch.rand(size // 2 + 1, 4), 16), x := torch.randn(2, 500))
+    np.testing.assert_allclose(found, network(x), atol=1e-4)
+    assert "STFT" not in {node.get_type_name() for node in model.get_ops()}
+
+
+@pytest.mark.parametrize(("seconds", "just_downloaded"), [(math.inf, False), (5, True)])
+def test_a_long_job_or_a_download_converts(tmp_path, toys, monkeypatch, capsys, seconds, just_downloaded):
     monkeypatch.setenv("AVFEAT_CACHE", str(tmp_path))
-    card = backbone_card(toys.split(",")[0])
-    job = card, find_checkpoint(card), choice.Hardware(["cpu"], 2), 2
+    card, hardware = backbone_card(toys.split(",")[0]), choice.Hardware(["cpu"], 2)
+    job = card, find_checkpoint(card), hardware, 2
     assert isinstance(choice.new_engine(*job, lambda: 5), eager.EagerEngine)
     assert choice.saved_engine(*job) is None
-    assert isinstance(choice.new_engine(*job, lambda: 5), OpenVinoEngine)
+    assert "`avfeat weights`" in capsys.readouterr().err
+    checkpoint = replace(job[1], just_downloaded=just_downloaded)
+    assert isinstance(choice.new_engine(card, checkpoint, hardware, 2, lambda: seconds), OpenVinoEngine)
     assert isinstance(choice.saved_engine(*job), OpenVinoEngine)
     monkeypatch.setattr(choice, "has_openvino", lambda: False)
     assert isinstance(choice.new_engine(*job, lambda: math.inf), eager.EagerEngine)
