@@ -36,21 +36,19 @@ class Case:
         return f"{f'{self.videos} x ' * (self.videos > 1)}{self.seconds * self.repeats} s {self.height}p {self.codec}"
 
 
+SETS = QV, RESNET, LIGHT, DEFAULT
 CASES = [
-    *(Case(features) for features in (QV, RESNET, LIGHT, DEFAULT)),
-    Case(LIGHT, how="Python"),
-    *(Case(features, 5) for features in ("clip", QV)),
-    *(Case(features, 5, how="first run") for features in (DEFAULT, QV, RESNET)),
-    Case("clip", 5, how="first run"),
-    Case(LIGHT, how="first run"),
-    *(Case(features, 20, 360, "vp9") for features in (RESNET, DEFAULT)),
-    *(Case(features, 10, 1080, "hevc") for features in (QV, DEFAULT)),
-    *(Case(features, 4, 2160) for features in (RESNET, LIGHT)),
+    *(Case(features) for features in SETS),
+    *(Case(features, how="Python") for features in (RESNET, LIGHT)),
+    *(Case(features, how="first run") for features in SETS),
+    *(Case(features, 5, how=how) for how in ("CLI", "first run") for features in (*SETS, "clip")),
+    Case(DEFAULT, 5, how="Python"),
+    *(Case(features, *kind) for kind in ((20, 360, "vp9"), (10, 1080, "hevc"), (4, 2160)) for features in SETS),
     Case("clip", 2, 360, videos=500),
-    Case(DEFAULT, repeats=3),
+    Case(DEFAULT, repeats=5),
 ]
 GPU_CASES = [
-    *(Case(features, videos=32) for features in (QV, RESNET, LIGHT, DEFAULT)),
+    *(Case(features, videos=32) for features in SETS),
     Case(QV, videos=32, how="nvdec"),
     Case(QV),
 ]

@@ -20,14 +20,17 @@ from avfeat.store import Source, writer
 from avfeat.store.labels import Dataset, Labels, Query, Split, write_dataset
 from benchmarks import footage
 from benchmarks.extraction import AVFEAT, QV, checkpoints
-from benchmarks.measuring import measure
+from benchmarks.measuring import Measured, measure
 from tests.helpers import scene, spec, video, write_toys, write_video
 
 
 def show(job: str, *command: object) -> float:
-    result = measure(command)
-    print(f"| {job} | {result.seconds:.1f} s | {result.peak_gb:.2f} GB | {result.open_files} |", flush=True)
+    print_row(job, result := measure(command))
     return result.seconds
+
+
+def print_row(job: str, result: Measured) -> None:
+    print(f"| {job} | {result.seconds:.1f} s | {result.peak_gb:.2f} GB | {result.open_files} |", flush=True)
 
 
 def links(folder: Path, source: Path, count: int) -> list[Path]:
@@ -162,17 +165,24 @@ def render(work: Path, source: Path) -> None:
         "-movflags",
         "+faststart",
     )
-    show("`reel`, 60 s in 12 cuts", *AVFEAT, "reel", work / "cuts.csv", "-o", work / "avfeat.mp4")
-    show(
-        "the ffmpeg program, the same cuts",
-        "ffmpeg",
-        "-y",
-        *inputs,
-        "-filter_complex",
-        graph,
-        *settings,
-        work / "ffmpeg.mp4",
-    )
+    commands = {
+        "`reel`, 60 s in 12 cuts": [*AVFEAT, "reel", work / "cuts.csv", "-o", work / "avfeat.mp4"],
+        "the ffmpeg program, the same cuts": [
+            "ffmpeg",
+            "-y",
+            *inputs,
+            "-filter_complex",
+            graph,
+            *settings,
+            work / "ffmpeg.mp4",
+        ],
+    }
+    turns = [
+        [measure(command) for command in commands.values()] for _ in range(7)
+    ]  # The two differ by less than runs do.
+    for job, results in zip(commands, zip(*turns, strict=True), strict=True):
+        print(job, *(f"{result.seconds:.1f}" for result in results), file=sys.stderr)
+        print_row(job, sorted(results, key=lambda result: result.seconds)[len(results) // 2])
 
 
 def main() -> None:

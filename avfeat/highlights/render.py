@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from fractions import Fraction
-from itertools import accumulate, groupby, pairwise
+from itertools import accumulate, groupby, islice, pairwise
 from pathlib import Path
 
 import av
@@ -19,7 +19,7 @@ from avfeat.media.footage import Footage
 
 _LONGEST_SIDE, _SLOWEST, _FASTEST = 1920, 10, 60
 _FADE_SAMPLES = SAMPLE_RATE // 200  # 5 ms at each cut, so that the sound does not click
-_READ_AHEAD = 8
+_BATCH, _BATCHES_AHEAD = 8, 3  # of frames and blocks of sound
 
 
 def main_format(cuts: Sequence[Cut]) -> tuple[tuple[int, int], Fraction]:
@@ -51,25 +51,26 @@ def render(cuts: Sequence[Cut], path: Path, size: tuple[int, int], rate: Fractio
         closing(_material(cuts, counts, encoder)) as material,  # type: ignore[type-var]
         ThreadPoolExecutor(1) as reader,
     ):
-        ahead = deque(reader.submit(next, material, None) for _ in range(_READ_AHEAD))
-        while (item := ahead.popleft().result()) is not None:
-            if isinstance(item, np.ndarray):
-                encoder.add_sound(item)
-            else:
-                encoder.add_frame(item)
-                progress.update(encoder.frames, f"{float(encoder.frames / rate):.0f} s")
-            ahead.append(reader.submit(next, material, None))
+        ahead = deque(reader.submit(list, islice(material, _BATCH)) for _ in range(_BATCHES_AHEAD))
+        while items := ahead.popleft().result():
+            for item in items:
+                if isinstance(item, np.ndarray):
+                    encoder.add_sound(item)
+                else:
+                    encoder.add_frame(item)
+            progress.update(encoder.frames, f"{float(encoder.frames / rate):.0f} s")
+            ahead.append(reader.submit(list, islice(material, _BATCH)))
 
 
 def _material(cuts: Sequence[Cut], counts: Sequence[int], encoder: Encoder) -> Iterator[av.VideoFrame | np.ndarray]:
-    rate, frames = encoder.rate, 0
+    rate, frames = float(encoder.rate), 0
     for source, own in groupby(zip(cuts, counts, strict=True), key=lambda pair: pair[0].source):
         with Footage(Path(source), usable_cores() // 3) as footage:  # Encoding is most of the work.
             for cut, count in own:
                 samples = round((frames + count) * SAMPLE_RATE / rate) - round(frames * SAMPLE_RATE / rate)
                 sound, heard = footage.sound(cut.start, samples, SAMPLE_RATE), 0
                 last = fitted = None
-                for number, frame in enumerate(footage.frames_at(cut.start + float(n / rate) for n in range(count)), 1):
+                for number, frame in enumerate(footage.frames_at(cut.start + n / rate for n in range(count)), 1):
                     if frame is not last or fitted is None:
                         last, fitted = frame, encoder.fit(frame, footage.scaler)
                     yield fitted
