@@ -31,7 +31,7 @@ def make_video(path: Path, sources: Sequence[Path], height: int, codec: str, sec
             audio, sound = out.add_stream("aac", 48000, layout="stereo"), _sound(sources)
             heard = 0
             for number, frame in enumerate(islice(_frames(sources, "video"), seconds * RATE)):
-                frame = frame.reformat(video.width, height, "yuv420p", interpolation="BICUBIC")
+                frame = frame.reformat(video.codec_context.width, height, "yuv420p", interpolation="BICUBIC")
                 frame.pts, frame.time_base, frame.duration, frame.pict_type = number, Fraction(1, RATE), 1, 0
                 out.mux(video.encode(frame))
                 while heard < (number + 1) * 48000 / RATE:

@@ -71,8 +71,9 @@ def write_video(
             codec, {}
         )
         video = out.add_stream(codec, Fraction(fps), options)
-        video.height, video.width = draw(0).shape[:2]
-        video.pix_fmt, video.codec_context.time_base = pix_fmt, base
+        context = video.codec_context
+        context.height, context.width = draw(0).shape[:2]
+        context.pix_fmt, context.time_base = pix_fmt, base
         if setup:
             setup(video)
         track = out.add_stream(audio, rate, layout=layout) if audio else None

@@ -41,13 +41,10 @@ def write_timeline(cuts: Sequence[Cut], path: Path, name: str, rate: Fraction) -
 
 def _origin(footage: Footage, fps: float) -> RationalTime:
     with suppress(ValueError):
-        if footage.start_timecode:
-            own = RationalTime.from_timecode(
-                footage.start_timecode, RationalTime.nearest_smpte_timecode_rate(float(footage.rate))
-            )
-            return RationalTime(
-                round(own.value * round(fps) / round(own.rate)), fps
-            )  # Timecode counts whole frames a second.
+        if timecode := printable(footage.start_timecode):
+            own = RationalTime.from_timecode(timecode, RationalTime.nearest_smpte_timecode_rate(float(footage.rate)))
+            # Timecode counts whole frames a second.
+            return RationalTime(round(own.value * round(fps) / round(own.rate)), fps)
     return RationalTime(0, fps)
 
 

@@ -20,7 +20,7 @@ _JUMP_SECONDS = 10  # as in the ffmpeg program
 def open_container(path: Path, **options: Any) -> InputContainer:
     limits = {"protocol_whitelist": "file", "format_whitelist": _FORMATS, "max_pixels": str(MOST_PIXELS)}
     try:
-        return av.open(f"file:{path}", options=limits, metadata_errors="replace", **options)
+        return av.open(f"file:{path}", options=limits, **options)
     except av.FFmpegError as error:
         if isinstance(error, OSError) and not os.access(path, os.R_OK):
             raise VideoError(f"cannot open the file: {error.strerror}") from error
@@ -45,7 +45,7 @@ def main_stream(container: InputContainer, kind: str) -> Any:
 
 def may_jump(container: InputContainer) -> bool:
     """Whether this kind of container lets timestamps start afresh."""
-    return bool(container.format.flags & av.format.Flags.ts_discont.value)  # type: ignore[operator]
+    return bool(container.format.flags & av.format.Flags.ts_discont.value)
 
 
 def packets(container: InputContainer, stream: Any) -> Iterator[av.Packet]:

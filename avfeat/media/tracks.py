@@ -79,7 +79,7 @@ class Track:
         if self.kind == "video":
             ahead = list(islice(source, _PACKETS_FOR_RATE))
             stamps = [packet.pts for packet in ahead]
-            steps = np.diff(sorted({packet.dts for packet in ahead} - {None} if None in stamps else set(stamps)))  # type: ignore[type-var,arg-type]
+            steps = np.diff(sorted({packet.dts for packet in ahead} - {None} if None in stamps else set(stamps)))  # type: ignore[type-var]
             stated = ahead[0].duration * self.tick if ahead and ahead[0].duration else self.interval
             self.interval = float(np.median(steps)) * self.tick if len(steps) else stated
             source = chain(iter(ahead), source)

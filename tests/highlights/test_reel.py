@@ -123,6 +123,15 @@ def test_editors_formats_read_back_with_the_right_source_times(tmp_path, suffix)
     assert timeline.audio_tracks()
 
 
+def test_a_garbled_camera_timecode_counts_as_none(tmp_path):
+    source = write_video(tmp_path / "a.mkv", 6, setup=lambda s: s.metadata.update(timecode="XXXX"))
+    source.write_bytes(source.read_bytes().replace(b"XXXX", b"\xe9\xff\xfe\xe9"))
+    scores = write_scores(tmp_path / "s.jsonl", {source: [0, 1, 0]})
+    avfeat.reel(scores, path := tmp_path / "reel.otio", seconds=2, handles=0)
+    (clip,) = otio.adapters.read_from_file(str(path)).video_tracks()[0].find_clips()
+    assert clip.source_range.start_time.to_seconds() == 2
+
+
 def test_names_stay_text_in_the_cut_list_and_it_renders_again(tmp_path):
     source = write_video(tmp_path / '=HYPERLINK("x"),é.mp4', 6)
     first = avfeat.reel(

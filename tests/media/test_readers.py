@@ -88,7 +88,8 @@ def test_skipping_leaves_wanted_frames_bit_for_bit(tmp_path, name, codec, option
     [("a.mp4", "libx264"), ("a.ts", "libx264"), ("a.mkv", "libx265"), ("a.avi", "libx264"), ("b.ts", "mpeg2video")],
 )
 def test_seeking_finds_the_frame_that_reading_through_does(tmp_path, name, codec):
-    path = write_video(tmp_path / name, 6, codec=codec, options={"g": "30", "bf": "2", "x265-params": "log-level=none"})
+    quiet = {"x265-params": "log-level=none"} if codec == "libx265" else {}
+    path = write_video(tmp_path / name, 6, codec=codec, options={"g": "30", "bf": "2"} | quiet)
     with Footage(path) as footage:
         wanted = [140, 0, 59, 60, 29, 97]
         assert [number_of(footage.still(n / 25, 48, 48)) for n in wanted] == wanted
