@@ -16,15 +16,19 @@ from avfeat.backbones.weights import find_checkpoint
 from avfeat.cards import backbone_card
 from avfeat.engines.choice import Hardware, input_shape, new_engine, saved_engine
 from avfeat.engines.devices import usable_cores
+from avfeat.engines.openvino import import_openvino
 from benchmarks.extraction import checkpoints
 
 
 def peak_gflops() -> float:
-    """The best of a few large fp32 matrix products."""
-    matrix, best = np.ones((3072, 3072), np.float32), math.inf
-    for _ in range(5):
+    """The best of a few large fp32 matrix products, by OpenVINO. NumPy's reach half of that on some processors."""
+    openvino, matrix, best = import_openvino(), np.random.default_rng(0).random((3072, 3072), np.float32), math.inf
+    rows = openvino.opset13.parameter(matrix.shape, np.float32)
+    product = openvino.Model([openvino.opset13.matmul(rows, matrix, False, True)], [rows])
+    request = openvino.compile_model(product, "CPU", {"INFERENCE_PRECISION_HINT": "f32"}).create_infer_request()
+    for _ in range(10):
         started = time.perf_counter()
-        matrix @ matrix
+        request.infer([matrix], share_inputs=True, share_outputs=True)
         best = min(best, time.perf_counter() - started)
     return 2 * len(matrix) ** 3 / best / 1e9
 

@@ -13,7 +13,7 @@ import numpy as np
 
 _MOST_POINTS = 14, 10, 10  # on an axis, when one, two or three are transformed: rounding errors multiply
 
-# The cost model, in seconds on one core. Only the ratios matter; they were fitted on AVX2.
+# The cost model, in seconds on one core. Only the ratios matter; they were fitted on AVX2 and hold on AVX-512.
 _MULTIPLY = 1 / 47e9  # a multiply-add
 _MOVE = 4 / 9e9, 4 / 6e9  # reading or writing a number, within the cache and past it
 _CACHE_NUMBERS = 1.5e6
