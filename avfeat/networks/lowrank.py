@@ -21,9 +21,8 @@ class TemporalContext(nn.Module):
         self.centre = nn.Linear(width, width)  # W_0 and b_c
         if neighbours:
             self.around = nn.Linear(2 * neighbours * width, width, bias=False)  # the W_j, side by side
-        with (
-            torch.no_grad()
-        ):  # It starts as a smoothing over time. Random weights would scramble each clip with its neighbours.
+        # It starts as a smoothing over time. Random weights would scramble each clip with its neighbours.
+        with torch.no_grad():
             self.centre.weight.copy_(torch.eye(width))
             if neighbours:
                 shares = 1 / torch.tensor(self.offsets).abs()
@@ -71,6 +70,8 @@ class LowRank(nn.Module):
             self.sound.weight.mul_(0.3)
             self.sound.bias.fill_(1)
             self.gate.weight.zero_()
+            # From scores near a half, Eq. 11 would widen whatever margins the random start happens to have.
+            self.score.bias.fill_(-4)
 
     def fuse(self, picture: Tensor, sound: Tensor) -> Tensor:
         return self.widen(self.fusion(self.picture(self.dropout(picture)), self.sound(self.dropout(sound))))  # Eq. 3
