@@ -96,11 +96,11 @@ def flat(work: Path) -> None:
 
 def memory(work: Path, source: Path) -> None:
     given = [word for name, path in checkpoints(work.parent, QV).items() for word in ("--weights", f"{name}={path}")]
-    measure([*AVFEAT, "weights", *given])
+    os.environ["AVFEAT_CACHE"] = str(work / "cache")
     short = footage.make_video(work / "short.mp4", [source], 720, "h264", 20)
-    for times in (1, 10):
+    for times, what in ((30, ", converting all three"), (1, ""), (10, "")):
         command = "extract", footage.repeat_video(work / f"{times}.mp4", short, times), "-o", work / str(times)
-        show(f"`extract` of `{QV}`, {20 * times} s of 720p", *AVFEAT, *command, "--features", QV, *given)
+        show(f"`extract` of `{QV}`, {20 * times} s of 720p{what}", *AVFEAT, *command, "--features", QV, *given)
 
 
 def qvhighlights(work: Path) -> None:

@@ -1,8 +1,10 @@
 """Which engine runs a network."""
 
+import gc
 import platform
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from importlib.util import find_spec
 from typing import Protocol
@@ -54,6 +56,28 @@ def input_shape(card: BackboneCard, clip_seconds: float | None) -> tuple[int, ..
     if rule.rule == "sound-windows":
         return (rule.samples,)
     return (max(round(clip_seconds * rule.rate), rule.samples) if clip_seconds else -1,)
+
+
+def load_engines(
+    networks: Mapping[str, tuple[BackboneCard, Checkpoint]],
+    hardware: Hardware,
+    clip_seconds: float | None,
+    job_seconds: Callable[[], float],
+) -> dict[str, Engine]:
+    """Converting takes far more memory than running, so it comes first, and each graph then waits on disk."""
+    heaviest_first = sorted(networks, key=lambda name: -hardware.load(networks[name][0], clip_seconds or 2))
+    jobs = {name: (*networks[name], hardware, clip_seconds) for name in heaviest_first}
+    engines = {}
+    for name, job in jobs.items():
+        if (graph := _graph(*job)) and not graph.path.exists():
+            engines[name] = new_engine(*job, job_seconds)
+            if graph.path.exists():
+                del engines[name]
+                gc.collect()
+    rest = [name for name in jobs if name not in engines]
+    with ThreadPoolExecutor(hardware.lanes) as lanes:
+        saved = list(lanes.map(lambda name: saved_engine(*jobs[name]), rest))
+    return engines | {name: own or new_engine(*jobs[name], job_seconds) for name, own in zip(rest, saved, strict=True)}
 
 
 def saved_engine(

@@ -1,5 +1,6 @@
 """The CPU engine: a network converted once for OpenVINO, rewritten, and kept on disk. Running it imports no torch."""
 
+import gc
 import io
 import mmap
 import queue
@@ -104,10 +105,13 @@ class Graph:
                 model = import_openvino().convert_model(
                     network, example_input=torch.from_numpy(example), input=[[-1, *self.shape[1:]]]
                 )
+            del network  # Each stage holds its own copy of the weights.
             if not varies:
                 model.reshape(list(self.shape))
                 rewrite(model)
+            gc.collect()
             compiled = _core().compile_model(model, "CPU", self.config)
+            del model
             engine = OpenVinoEngine(compiled, self.shape, self.lanes)
             found = engine.run(list(example)).ravel()
         except Exception as error:  # The converter has no one type of error.

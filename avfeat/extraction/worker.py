@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from avfeat.backbones.weights import Checkpoint
-from avfeat.engines.choice import Engine, Hardware, new_engine, saved_engine
+from avfeat.engines.choice import Engine, Hardware, load_engines
 from avfeat.extraction.decoders import Decoder, Room
 from avfeat.extraction.messages import Beat, Decoded, Failed, Piece, Request
 from avfeat.extraction.plan import Job, ranges_key
@@ -106,10 +106,8 @@ class Worker:
 
         started, clip_seconds = time.monotonic(), self.recipe.clip_seconds if regular else None
         names = sorted(features - self._engines.keys())
-        jobs = [(self.recipe.cards[name], self.checkpoints[name], self.hardware, clip_seconds) for name in names]
-        loaded = list(self._lanes.map(lambda job: saved_engine(*job), jobs))
-        for name, job, saved in zip(names, jobs, loaded, strict=True):
-            self._engines[name] = saved or new_engine(*job, job_seconds)
+        networks = {name: (self.recipe.cards[name], self.checkpoints[name]) for name in names}
+        self._engines |= load_engines(networks, self.hardware, clip_seconds, job_seconds)
         self._tally.spent["loading"] += time.monotonic() - started
 
     def _step(self) -> None:

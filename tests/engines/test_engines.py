@@ -1,5 +1,6 @@
 import math
 import warnings
+import weakref
 from dataclasses import replace
 
 import numpy as np
@@ -12,7 +13,7 @@ from avfeat.backbones.layers import LogMel
 from avfeat.backbones.weights import find_checkpoint
 from avfeat.cards import backbone_card
 from avfeat.engines import choice, eager, winograd
-from avfeat.engines.openvino import OpenVinoEngine, import_openvino
+from avfeat.engines.openvino import Graph, OpenVinoEngine, import_openvino
 from avfeat.errors import AvfeatError
 from tests.helpers import run
 
@@ -122,6 +123,25 @@ def test_a_long_job_or_a_download_converts(tmp_path, toys, monkeypatch, capsys, 
     assert isinstance(choice.saved_engine(*job), OpenVinoEngine)
     monkeypatch.setattr(choice, "has_openvino", lambda: False)
     assert isinstance(choice.new_engine(*job, lambda: math.inf), eager.EagerEngine)
+
+
+def test_no_graph_is_held_while_another_converts_and_damaged_ones_are_remade(tmp_path, toys, monkeypatch):
+    monkeypatch.setenv("AVFEAT_CACHE", str(tmp_path))
+    networks = {card.name: (card, find_checkpoint(card)) for card in map(backbone_card, toys.split(","))}
+    made, held, convert = weakref.WeakSet(), [], Graph.convert
+
+    def watched(graph):
+        held.append(len(made))
+        made.add(engine := convert(graph))
+        return engine
+
+    monkeypatch.setattr(Graph, "convert", watched)
+    job = networks, choice.Hardware(["cpu"], 2), 2, lambda: math.inf
+    assert {type(engine) for engine in choice.load_engines(*job).values()} == {OpenVinoEngine}
+    assert held == [0] * len(networks) and len(networks) > 1
+    next((tmp_path / "graphs").glob("*.blob")).write_bytes(b"damaged")
+    assert {type(engine) for engine in choice.load_engines(*job).values()} == {OpenVinoEngine}
+    assert len(held) == len(networks) + 1
 
 
 def test_a_warm_run_and_help_import_no_torch(tmp_path, footage, toys, monkeypatch):
