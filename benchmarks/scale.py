@@ -96,11 +96,12 @@ def flat(work: Path) -> None:
 
 def memory(work: Path, source: Path) -> None:
     given = [word for name, path in checkpoints(work.parent, QV).items() for word in ("--weights", f"{name}={path}")]
-    os.environ["AVFEAT_CACHE"] = str(work / "cache")
+    cold = os.environ | {"AVFEAT_CACHE": str(work / "cache")}
     short = footage.make_video(work / "short.mp4", [source], 720, "h264", 20)
     for times, what in ((30, ", converting all three"), (1, ""), (10, "")):
         command = "extract", footage.repeat_video(work / f"{times}.mp4", short, times), "-o", work / str(times)
-        show(f"`extract` of `{QV}`, {20 * times} s of 720p{what}", *AVFEAT, *command, "--features", QV, *given)
+        result = measure([*AVFEAT, *command, "--features", QV, *given], cold)
+        print_row(f"`extract` of `{QV}`, {20 * times} s of 720p{what}", result)
 
 
 def qvhighlights(work: Path) -> None:
@@ -177,9 +178,8 @@ def render(work: Path, source: Path) -> None:
             work / "ffmpeg.mp4",
         ],
     }
-    turns = [
-        [measure(command) for command in commands.values()] for _ in range(7)
-    ]  # The two differ by less than runs do.
+    # The two differ by less than runs do.
+    turns = [[measure(command) for command in commands.values()] for _ in range(7)]
     for job, results in zip(commands, zip(*turns, strict=True), strict=True):
         print(job, *(f"{result.seconds:.1f}" for result in results), file=sys.stderr)
         print_row(job, sorted(results, key=lambda result: result.seconds)[len(results) // 2])
@@ -193,7 +193,7 @@ def main() -> None:
     arguments = parser.parse_args()
     print("| Job | Time | Peak memory | Open files |\n|---|---|---|---|")
     for part in arguments.parts:
-        (work := arguments.work.resolve() / part).mkdir(parents=True)
+        (work := arguments.work.resolve() / f"scale-{part}").mkdir(parents=True)
         if job := {"render": render, "memory": memory}.get(part):
             job(work, (arguments.video or parser.error(f"{part} needs --video")).resolve())
         else:
