@@ -19,11 +19,13 @@ if TYPE_CHECKING:
     from avfeat.api.train import train
     from avfeat.api.weights import weights
     from avfeat.learning.dataset import StoreDataset
+    from avfeat.observer import Observer, observing
     from avfeat.store import open_store
 
 __version__ = "0.1.0"
 __all__ = [
     "AvfeatError",
+    "Observer",
     "StoreDataset",
     "demo",
     "doctor",
@@ -31,6 +33,7 @@ __all__ = [
     "export",
     "extract",
     "info",
+    "observing",
     "open_store",
     "prepare",
     "reel",
@@ -39,7 +42,13 @@ __all__ = [
     "train",
     "weights",
 ]
-_HOMES = {"open_store": "avfeat.store", "StoreDataset": "avfeat.learning.dataset"}
+# Where a name is defined, if not in the module avfeat.api.NAME.
+_HOMES = {
+    "Observer": "avfeat.observer",
+    "StoreDataset": "avfeat.learning.dataset",
+    "observing": "avfeat.observer",
+    "open_store": "avfeat.store",
+}
 
 
 def __getattr__(name: str) -> Any:

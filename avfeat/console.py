@@ -1,20 +1,16 @@
-"""Notes and progress, on stderr. Users' text is never read as markup or as terminal commands."""
+"""Text for a terminal. Users' text is never read as markup or as terminal commands."""
 
 import re
 import sys
 import time
-from types import TracebackType
-from typing import Self
+from dataclasses import dataclass
+from typing import Any
 
 LOG_EVERY_SECONDS = 30
 
 
 def printable(text: object) -> str:
     return re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff]", lambda m: ascii(m[0])[1:-1], str(text))
-
-
-def note(message: str) -> None:
-    print(printable(message), file=sys.stderr, flush=True)
 
 
 def timecode(seconds: float, decimals: int = 0) -> str:
@@ -25,43 +21,58 @@ def timecode(seconds: float, decimals: int = 0) -> str:
     return f"{hours}:{minutes:02d}:{tail}" if hours else f"{minutes}:{tail}"
 
 
-class Progress:
-    """A bar on a terminal; a line every half minute in a log."""
+@dataclass
+class _Task:
+    started: float
+    logged: float
+    bar: Any = None  # its id among rich's tasks
 
-    def __init__(self, title: str, total: float) -> None:
-        self.title, self.total = title, total
-        self.started = self._logged = time.monotonic()
-        self._bar = None
-        if sys.stderr.isatty():
-            from rich import progress
-            from rich.console import Console
 
-            self._bar = progress.Progress(
-                progress.TextColumn("{task.description}", markup=False),
-                progress.BarColumn(bar_width=16),
-                progress.TextColumn("{task.fields[detail]}", markup=False),
-                console=Console(stderr=True),
-                transient=True,
-                redirect_stdout=False,
-                refresh_per_second=4,
-            )
-            self._task = self._bar.add_task(printable(title), total=total, detail="")
+class Display:
+    """Lines and progress on stderr: a bar per task on a terminal, or a line every half minute in a log."""
 
-    def update(self, done: float, detail: str = "") -> None:
+    def __init__(self) -> None:
+        self._tasks: dict[str, _Task] = {}
+        self._bars: Any = None
+
+    def write(self, message: str) -> None:
+        print(printable(message), file=sys.stderr, flush=True)
+
+    def update(self, name: str, done: float, total: float, detail: str) -> None:
         now = time.monotonic()
-        if 0 < done < self.total:
-            detail += f", {timecode((now - self.started) * (self.total - done) / done)} left"
-        if self._bar:
-            self._bar.update(self._task, completed=done, total=self.total, detail=printable(detail))
-        elif now - self._logged > LOG_EVERY_SECONDS:
-            self._logged = now
-            note(f"{self.title}: {detail}")
+        task = self._tasks.setdefault(name, _Task(started=now, logged=now))
+        if 0 < done < total:
+            detail += f", {timecode((now - task.started) * (total - done) / done)} left"
+        if sys.stderr.isatty():
+            self._bars = self._bars or _start_bars()
+            if task.bar is None:
+                task.bar = self._bars.add_task(printable(name), detail="")
+            self._bars.update(task.bar, completed=done, total=total, detail=printable(detail))
+        elif now - task.logged > LOG_EVERY_SECONDS:
+            task.logged = now
+            self.write(f"{name}: {detail}")
 
-    def __enter__(self) -> Self:
-        if self._bar:
-            self._bar.start()
-        return self
+    def remove(self, name: str) -> None:
+        task = self._tasks.pop(name, None)
+        if task and task.bar is not None:
+            self._bars.remove_task(task.bar)
+        if self._bars and not self._tasks:
+            self._bars.stop()
+            self._bars = None
 
-    def __exit__(self, kind: type | None, error: BaseException | None, trace: TracebackType | None) -> None:
-        if self._bar:
-            self._bar.stop()
+
+def _start_bars() -> Any:
+    from rich import progress
+    from rich.console import Console
+
+    bars = progress.Progress(
+        progress.TextColumn("{task.description}", markup=False),
+        progress.BarColumn(bar_width=16),
+        progress.TextColumn("{task.fields[detail]}", markup=False),
+        console=Console(stderr=True),
+        transient=True,
+        redirect_stdout=False,
+        refresh_per_second=4,
+    )
+    bars.start()
+    return bars

@@ -15,6 +15,10 @@ class VideoError(AvfeatError):
     """One video cannot be read. A run records it and goes on."""
 
 
+class Cancelled(AvfeatError):
+    """The caller's observer asked to stop."""
+
+
 def some(names: Iterable[object], most: int = 5) -> str:
     """List the first few names, and count the rest."""
     words = [str(name) for name in names]

@@ -2,11 +2,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import avfeat
-from avfeat.console import note
 from avfeat.errors import AvfeatError, UsageError
 from avfeat.files import PathLike, as_path, holds_other_files, replacing, write_bytes
 from avfeat.highlights.spans import Cut, best_moments
 from avfeat.media import synthetic
+from avfeat.observer import note
 from avfeat.store.failures import Failure
 
 _VIDEOS = 6

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from avfeat.console import note
 from avfeat.datasets.annotations import read_annotations
 from avfeat.datasets.labels import read_labels
 from avfeat.datasets.splits import folds
@@ -14,6 +13,7 @@ from avfeat.files import PathLike, as_list, as_path, read_json
 from avfeat.highlights.scores import Scored, read_scores
 from avfeat.metrics import figures
 from avfeat.metrics.figures import Case, Estimate
+from avfeat.observer import note
 from avfeat.store import open_store
 from avfeat.store.labels import Dataset
 

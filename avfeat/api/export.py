@@ -6,10 +6,10 @@ from pathlib import Path
 import numpy as np
 
 from avfeat.cards import feature_names
-from avfeat.console import Progress
 from avfeat.datasets.layouts import CONTENTS, LAYOUTS, TEXT_FOLDERS, Stream, plan_export
 from avfeat.errors import AvfeatError, choose
 from avfeat.files import PathLike, as_path, holds_other_files, write_json
+from avfeat.observer import Progress
 from avfeat.store import Store, open_store
 from avfeat.store.labels import Query
 

@@ -7,7 +7,6 @@ from pathlib import Path
 import numpy as np
 
 from avfeat.backbones.weights import Checkpoint, cached_path, find_checkpoint
-from avfeat.console import Progress
 from avfeat.engines.choice import Hardware
 from avfeat.engines.devices import resolve_devices, usable_cores
 from avfeat.extraction.inputs import find_videos
@@ -16,6 +15,7 @@ from avfeat.extraction.recipe import Recipe, resolve_recipe
 from avfeat.extraction.tally import Status, Tally
 from avfeat.extraction.worker import Worker
 from avfeat.files import PathLike, as_list, as_path, key_of
+from avfeat.observer import Progress
 from avfeat.store import Spec, Store, writer
 from avfeat.store.failures import Failure, forget_failure, record_failure
 from avfeat.store.manifest import is_store
@@ -142,12 +142,12 @@ def _run(
     claim: Callable[[], None],
 ) -> Tally:
     """The store is claimed only once the networks have loaded, so that a wrong checkpoint changes nothing in it."""
-    all_bytes = sum(job.size for job in jobs)
+    all_bytes, started = sum(job.size for job in jobs), time.monotonic()
     with Progress("Extracting", 1) as progress:
 
         def report(status: Status) -> None:
             progress.total = status.expected_seconds(all_bytes) or 1
-            speed = status.seconds / (time.monotonic() - progress.started)
+            speed = status.seconds / (time.monotonic() - started)
             videos = f"{status.videos}/{len(jobs)} videos"
             progress.update(status.seconds, f"{status.seconds:,.0f}/~{progress.total:,.0f} s, {videos}, {speed:.1f}x")
 

@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from avfeat.console import Progress
 from avfeat.datasets import published as importing
 from avfeat.datasets.annotations import CLIP_SECONDS, DATASETS, Annotations, read_annotations
 from avfeat.datasets.layouts import find_streams
 from avfeat.datasets.splits import folds, read_given
 from avfeat.errors import AvfeatError, UsageError, VideoError, choose, some
 from avfeat.files import PathLike, as_path, key_of
+from avfeat.observer import Progress
 from avfeat.store import Store, writer
 from avfeat.store.failures import read_failures
 from avfeat.store.labels import Dataset, read_dataset, write_dataset

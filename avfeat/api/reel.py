@@ -2,7 +2,6 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from avfeat.console import note
 from avfeat.errors import AvfeatError, UsageError, choose
 from avfeat.files import PathLike, as_path, refuse_overwriting, replacing
 from avfeat.highlights.cutlist import read_cuts, write_cuts
@@ -12,6 +11,7 @@ from avfeat.highlights.scores import read_scores
 from avfeat.highlights.spans import Cut, choose_spans
 from avfeat.media.footage import Footage
 from avfeat.media.probe import last_seconds
+from avfeat.observer import note
 
 _MOST_SECONDS = 86400
 _PAST_THE_END_SECONDS = 0.5

@@ -9,7 +9,6 @@ from avfeat.api.extract import extract_files
 from avfeat.backbones.clip import TextEncoder
 from avfeat.backbones.weights import find_checkpoint
 from avfeat.cards import BackboneCard, backbone_card, feature_names, model_card
-from avfeat.console import Progress, note
 from avfeat.engines.devices import resolve_devices
 from avfeat.errors import AvfeatError, UsageError, choose, some
 from avfeat.extraction.inputs import find_videos
@@ -18,6 +17,7 @@ from avfeat.files import PathLike, as_list, as_path, cache_dir, key_of, refuse_o
 from avfeat.highlights.prompts import PromptScorer
 from avfeat.highlights.scores import Scored
 from avfeat.highlights.spans import Cut, best_moments
+from avfeat.observer import Progress, note
 from avfeat.store import Spec, Store, Video
 from avfeat.store.failures import Failure
 from avfeat.store.manifest import is_store

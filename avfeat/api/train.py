@@ -7,7 +7,6 @@ import msgspec
 from filelock import FileLock, Timeout
 
 from avfeat.cards import feature_names, model_card
-from avfeat.console import note
 from avfeat.engines.devices import resolve_devices
 from avfeat.errors import AvfeatError
 from avfeat.files import PathLike, as_path, holds_other_files, read_json_lines, sweep, write_json
@@ -16,6 +15,7 @@ from avfeat.learning.examples import Corpus
 from avfeat.learning.plan import plan_run
 from avfeat.learning.trainer import Trainer
 from avfeat.metrics.figures import metrics_of
+from avfeat.observer import note
 from avfeat.store import open_store
 
 

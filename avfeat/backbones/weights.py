@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from avfeat.cards import BackboneCard, built_in
-from avfeat.console import note
 from avfeat.errors import AvfeatError
 from avfeat.files import PathLike, as_path, cache_dir, key_of, sha256, write_bytes
+from avfeat.observer import note
 
 _downloaded: set[Path] = set()  # by this process
 

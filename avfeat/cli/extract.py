@@ -4,8 +4,9 @@ import click
 
 import avfeat
 from avfeat.cli import options, printing
-from avfeat.console import note, timecode
+from avfeat.console import timecode
 from avfeat.errors import some
+from avfeat.observer import note
 
 
 @click.command()

@@ -4,8 +4,8 @@ import click
 
 import avfeat
 from avfeat.cli import options, printing
-from avfeat.console import note
 from avfeat.errors import some
+from avfeat.observer import note
 
 
 @click.command()

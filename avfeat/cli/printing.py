@@ -4,7 +4,8 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 
 import click
 
-from avfeat.console import note, printable, timecode
+from avfeat.console import printable, timecode
+from avfeat.observer import note
 
 SOME_FAILED = 3
 _MOST_LISTED = 20

@@ -7,9 +7,9 @@ from pathlib import Path, PurePosixPath
 
 import numpy as np
 
-from avfeat.console import note
 from avfeat.datasets.splits import folds
 from avfeat.errors import AvfeatError, some
+from avfeat.observer import note
 from avfeat.store.labels import Dataset, Labels
 from avfeat.tables import Row, read_table
 

@@ -6,9 +6,9 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from avfeat.console import note
 from avfeat.errors import AvfeatError, some
 from avfeat.files import key_of, read_json
+from avfeat.observer import note
 from avfeat.store.labels import SUBSETS, Split
 
 FOLDS = 5

@@ -13,8 +13,8 @@ import numpy as np
 
 from avfeat.backbones.weights import Checkpoint
 from avfeat.cards import BackboneCard
-from avfeat.console import note
 from avfeat.engines.openvino import ConversionError, Graph
+from avfeat.observer import note
 
 _GFLOP_A_CORE_SECOND = 110
 _GFLOP_WORTH_CONVERTING = 2000  # Less work than this ends sooner in eager torch than converting would.

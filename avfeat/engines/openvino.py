@@ -17,9 +17,9 @@ import numpy as np
 
 from avfeat.backbones.weights import Checkpoint
 from avfeat.cards import BackboneCard
-from avfeat.console import note
 from avfeat.errors import AvfeatError
 from avfeat.files import cache_dir, key_of, sha256, sweep, write_bytes
+from avfeat.observer import note
 
 LEAST_COSINE = 0.9999
 _IMPORTING = threading.Lock()

@@ -7,9 +7,10 @@ from pathlib import Path
 from urllib.parse import urlparse
 from urllib.request import url2pathname
 
-from avfeat.console import note, printable
+from avfeat.console import printable
 from avfeat.errors import AvfeatError, UsageError, some
 from avfeat.files import PathLike, as_path, read_text
+from avfeat.observer import note
 
 VIDEO_SUFFIXES = frozenset(
     [

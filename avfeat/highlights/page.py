@@ -16,12 +16,12 @@ import jinja2
 import numpy as np
 from PIL import Image
 
-from avfeat.console import Progress, note
 from avfeat.engines.devices import usable_cores
 from avfeat.errors import AvfeatError, some
 from avfeat.highlights.scores import Scored
 from avfeat.highlights.spans import best_moments
 from avfeat.media.footage import Footage
+from avfeat.observer import Progress, note
 
 _MOMENTS, _THUMBNAIL_PIXELS = 3, 176
 

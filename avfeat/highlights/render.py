@@ -11,11 +11,11 @@ from pathlib import Path
 import av
 import numpy as np
 
-from avfeat.console import Progress
 from avfeat.engines.devices import usable_cores
 from avfeat.highlights.spans import Cut
 from avfeat.media.encoding import SAMPLE_RATE, Encoder
 from avfeat.media.footage import Footage
+from avfeat.observer import Progress
 
 _LONGEST_SIDE, _SLOWEST, _FASTEST = 1920, 10, 60
 _FADE_SAMPLES = SAMPLE_RATE // 200  # 5 ms at each cut, so that the sound does not click

@@ -5,13 +5,13 @@ from pathlib import Path
 from typing import Any
 
 from avfeat.cards import ModelCard, read_pipeline
-from avfeat.console import note
 from avfeat.datasets.labels import folder_topics, read_labels
 from avfeat.datasets.splits import hold_out
 from avfeat.errors import AvfeatError, choose, some
 from avfeat.files import PathLike, key_of
 from avfeat.learning.run import Record
 from avfeat.learning.settings import Settings, resolve
+from avfeat.observer import note
 from avfeat.store import Store
 from avfeat.store.labels import Dataset, Labels, Split
 

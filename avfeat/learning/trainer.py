@@ -14,7 +14,6 @@ import torch
 from torch import Tensor
 
 from avfeat.cards import model_card
-from avfeat.console import Progress
 from avfeat.errors import AvfeatError
 from avfeat.files import key_of, write_json_lines
 from avfeat.learning.adaptation import fisher_information
@@ -22,6 +21,7 @@ from avfeat.learning.examples import Corpus, collate
 from avfeat.learning.run import CHECKPOINT, LOG, WEIGHTS, Record, prefixed, save_tensors, under
 from avfeat.learning.stages import Stage, Task
 from avfeat.networks.hallucination import Hallucinating
+from avfeat.observer import Progress
 
 CHECKPOINT_SECONDS = 20.0
 _FISHER_VIDEOS = 32
