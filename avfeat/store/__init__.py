@@ -2,5 +2,6 @@
 
 from avfeat.store.reader import Store, open_store
 from avfeat.store.records import Entry, Source, Spec, Video
+from avfeat.store.tracks import Event, Events, Rows, Track
 
-__all__ = ["Entry", "Source", "Spec", "Store", "Video", "open_store"]
+__all__ = ["Entry", "Event", "Events", "Rows", "Source", "Spec", "Store", "Track", "Video", "open_store"]

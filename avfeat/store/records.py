@@ -1,6 +1,6 @@
 """What a store holds."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
@@ -9,9 +9,11 @@ from msgspec import Struct, structs
 
 from avfeat.errors import AvfeatError
 from avfeat.files import key_of
+from avfeat.store.tracks import Rows, Track
 
 FORMAT_VERSION = 1
 Modality = Literal["picture", "sound"]
+Kind = Literal["clips", "rows", "events"]  # one vector per clip; vectors with their own times; events
 
 
 class Spec(Struct, frozen=True):
@@ -19,20 +21,24 @@ class Spec(Struct, frozen=True):
 
     backbone: str
     modality: Modality
-    width: int
+    width: int  # 0 for events
     weights: str  # SHA-256 of the checkpoint; empty if imported
     preprocessing: dict[str, Any]
     clips: str  # "2 s", the name of a dataset with its own ranges, or "imported"
     decoder: str
     imported: bool = False
+    kind: Kind = "clips"
 
     @property
     def key(self) -> str:
-        return key_of(self)
+        fields = structs.asdict(self)
+        if self.kind == "clips":
+            del fields["kind"]  # Format version 1 had no kinds, and its keys must stay the same.
+        return key_of(fields)
 
     def differences(self, other: "Spec") -> str:
         pairs = zip(self.__struct_fields__, structs.astuple(self), structs.astuple(other), strict=True)
-        return "; ".join(f"{field} {mine!r}, not {theirs!r}" for field, mine, theirs in pairs if mine != theirs)
+        return "; ".join(f"{name} {mine!r}, not {theirs!r}" for name, mine, theirs in pairs if mine != theirs)
 
 
 class Source(Struct, frozen=True, array_like=True, gc=False):
@@ -67,12 +73,19 @@ class Entry(Struct, frozen=True, array_like=True, gc=False):
 
 @dataclass(frozen=True)
 class Video:
-    """A video's features. Every array has one row a clip."""
+    """A video's tracks. `times`, `features` and `damaged` have one row per clip."""
 
     entry: Entry
     times: np.ndarray  # (clips, 2) float64 seconds, [start, end)
     features: dict[str, np.ndarray]  # name to (clips, width) float32, raw
     damaged: np.ndarray  # (clips,) bool: the decoder met damaged data in this clip
+    own_tracks: dict[str, Track] = field(default_factory=dict)  # the tracks that are not on the clip clock
+    precision: dict[str, str] = field(default_factory=dict)  # by feature, where known: "fp32", "bf16" and so on
+
+    @property
+    def tracks(self) -> dict[str, Track]:
+        """Every track by name. A feature on the clip clock appears as rows with the clips' times."""
+        return {name: Rows(self.times, vectors) for name, vectors in self.features.items()} | self.own_tracks
 
     @property
     def id(self) -> str:
