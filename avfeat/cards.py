@@ -109,20 +109,12 @@ def built_in(kind: type[T]) -> dict[str, T]:
     return {card.name: card for card in cards if isinstance(card, kind)}  # type: ignore[attr-defined]
 
 
-def backbone_card(name: str) -> BackboneCard:
-    """The card for a built-in name, for `clip:MODEL/TAG`, or in a user's .toml file."""
-    if name.lower().endswith(".toml"):
-        path = as_path(name)
-        card = read_toml(path, BackboneCard)
-        builder = str(path.parent / card.builder) if card.builder.endswith(".py") else card.builder
-        local = str(path.parent / Path(card.weights.path).expanduser()) if card.weights.path else ""
-        return msgspec.structs.replace(card, builder=builder, weights=msgspec.structs.replace(card.weights, path=local))
-    cards = built_in(BackboneCard)
-    if name.startswith("clip:"):
-        from avfeat.backbones.clip import open_clip_card
-
-        return open_clip_card(cards["clip"], name)
-    return cards[choose("feature", name, cards)]
+def read_backbone_card(path: Path) -> BackboneCard:
+    """A user's own card. Its builder and weights are looked for beside it."""
+    card = read_toml(path, BackboneCard)
+    builder = str(path.parent / card.builder) if card.builder.endswith(".py") else card.builder
+    local = str(path.parent / Path(card.weights.path).expanduser()) if card.weights.path else ""
+    return msgspec.structs.replace(card, builder=builder, weights=msgspec.structs.replace(card.weights, path=local))
 
 
 def model_card(name: str) -> ModelCard:

@@ -12,8 +12,8 @@ from pathlib import Path
 
 import numpy as np
 
+from avfeat.backbones.catalog import backbone_card
 from avfeat.backbones.weights import find_checkpoint
-from avfeat.cards import backbone_card
 from avfeat.engines.choice import Hardware, input_shape, new_engine, saved_engine
 from avfeat.engines.devices import usable_cores
 from avfeat.engines.openvino import import_openvino

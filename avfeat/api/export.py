@@ -64,9 +64,9 @@ def export(
 def _write_queries(
     store: Store, queries: list[Query], root: Path, folder: str, weights: Mapping[str, PathLike]
 ) -> list[str]:
+    from avfeat.backbones.catalog import backbone_card
     from avfeat.backbones.clip import TextEncoder
     from avfeat.backbones.weights import find_checkpoint
-    from avfeat.cards import backbone_card
 
     card = backbone_card(next((name for name in store.specs if name.startswith("clip:")), "clip"))
     encoder, files = (

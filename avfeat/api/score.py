@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 
 from avfeat.api.extract import extract_files
+from avfeat.backbones.catalog import backbone_card
 from avfeat.backbones.clip import TextEncoder
 from avfeat.backbones.weights import find_checkpoint
-from avfeat.cards import BackboneCard, backbone_card, feature_names, model_card
+from avfeat.cards import BackboneCard, feature_names, model_card
 from avfeat.engines.devices import resolve_devices
 from avfeat.errors import AvfeatError, UsageError, choose, some
 from avfeat.extraction.inputs import find_videos

@@ -3,8 +3,9 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from avfeat.backbones.catalog import backbone_card
 from avfeat.backbones.weights import cached_path, find_checkpoint, origin
-from avfeat.cards import BackboneCard, backbone_card, built_in, feature_names
+from avfeat.cards import BackboneCard, built_in, feature_names
 from avfeat.engines.choice import Hardware, new_engine, saved_engine
 from avfeat.engines.devices import resolve_devices, usable_cores
 from avfeat.extraction.recipe import CLIP_SECONDS

@@ -8,8 +8,9 @@ from typing import Any
 
 import msgspec
 
+from avfeat.backbones.catalog import backbone_card
 from avfeat.backbones.weights import Checkpoint, find_checkpoint
-from avfeat.cards import BackboneCard, backbone_card, feature_names, read_pipeline
+from avfeat.cards import BackboneCard, feature_names, read_pipeline
 from avfeat.errors import AvfeatError, UsageError, choose
 from avfeat.files import PathLike, as_path
 from avfeat.store.records import Spec

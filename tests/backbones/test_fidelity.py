@@ -9,8 +9,8 @@ from PIL import Image, ImageDraw
 from torch import nn
 
 import avfeat
+from avfeat.backbones.catalog import backbone_card
 from avfeat.backbones.weights import find_checkpoint
-from avfeat.cards import backbone_card
 from avfeat.engines.choice import Hardware, input_shape, new_engine, saved_engine
 from avfeat.engines.eager import EagerEngine
 from benchmarks.seeded import write_checkpoint

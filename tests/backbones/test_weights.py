@@ -8,8 +8,9 @@ import pytest
 import torch
 from msgspec.structs import replace
 
+from avfeat.backbones.catalog import backbone_card
 from avfeat.backbones.weights import cached_path, find_checkpoint
-from avfeat.cards import Weights, backbone_card
+from avfeat.cards import Weights
 from avfeat.errors import AvfeatError
 
 

@@ -115,8 +115,8 @@ def test_export_then_import_returns_the_same_arrays(tmp_path, prepared, name, la
         import open_clip
         import torch
 
+        from avfeat.backbones.catalog import backbone_card
         from avfeat.backbones.weights import cached_path
-        from avfeat.cards import backbone_card
 
         text, tokens = np.load(out / "clip_text_features/qid2.npz"), open_clip.tokenize(["a dog a dog"])
         model, states = open_clip.create_model("ViT-B-32-quickgelu", str(cached_path(backbone_card("clip")))).eval(), []

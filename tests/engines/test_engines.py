@@ -9,9 +9,9 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
+from avfeat.backbones.catalog import backbone_card
 from avfeat.backbones.layers import LogMel
 from avfeat.backbones.weights import find_checkpoint
-from avfeat.cards import backbone_card
 from avfeat.engines import choice, eager, winograd
 from avfeat.engines.openvino import Graph, OpenVinoEngine, import_openvino
 from avfeat.errors import AvfeatError
