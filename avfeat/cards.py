@@ -1,6 +1,7 @@
 """The product's configuration: a card for each backbone and highlight model, and a recipe for each job."""
 
 import tomllib
+from fractions import Fraction
 from importlib import import_module, resources, util
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
@@ -26,13 +27,38 @@ class Weights(Struct, frozen=True, forbid_unknown_fields=True):
     by_hand: str = ""  # where to get it
 
 
+class Resize(Struct, frozen=True):
+    """How a frame becomes a square: it is scaled, and its centre is cropped."""
+
+    short_side: int
+    crop: int
+    squash: bool = False  # scale to short_side high and squash_width wide, whatever the aspect
+    squash_width: int = 0  # short_side, if not given
+    filter: Literal["bicubic", "bilinear", "area"] = "bicubic"
+
+    def scaled_size(self, width: float | Fraction, height: float | Fraction) -> tuple[int, int]:
+        """The width and height to scale a frame of this display size to, before cropping."""
+        if self.squash:
+            return self.squash_width or self.short_side, self.short_side
+        shorter = min(width, height)
+        return int(width * self.short_side / shorter), int(height * self.short_side / shorter)
+
+    def crop_corner(self, width: int, height: int) -> tuple[int, int]:
+        """The crop's left and top in the scaled frame."""
+        if self.squash_width:  # torchvision's video models round an odd margin, where the others drop the half.
+            return round((width - self.crop) / 2), round((height - self.crop) / 2)
+        return (width - self.crop) // 2, (height - self.crop) // 2
+
+
 class Input(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
     """How clips become a network's inputs. docs/features.md describes the rules."""
 
     rule: Literal["midpoint", "span", "frame-windows", "samples", "sound-windows"]
     short_side: int = 0
     crop: int = 0
-    squash: bool = False  # scale both sides to short_side, whatever the aspect
+    squash: bool = False  # This and the next two are as in `Resize`.
+    squash_width: int = 0
+    filter: Literal["bicubic", "bilinear", "area"] = "bicubic"
     frames: int = 1
     rate: int = 0  # frames or samples a second
     samples: int = 0  # the fewest in a clip, or exactly those in a window
@@ -41,10 +67,16 @@ class Input(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True)
     def __post_init__(self) -> None:
         if self.modality == "picture" and not (0 < self.crop <= self.short_side <= 2048 and self.frames > 0):
             raise ValueError("a picture needs 0 < crop <= short_side <= 2048, and a frame or more")
+        if self.squash_width and not (self.squash and self.crop <= self.squash_width <= 2048):
+            raise ValueError("squash_width needs squash = true, and crop <= squash_width <= 2048")
         if self.rule not in ("midpoint", "span") and self.rate <= 0:
             raise ValueError(f"the rule {self.rule} needs a rate")
         if self.rule == "sound-windows" and min(self.samples, self.states) <= 0:
             raise ValueError("sound-windows needs samples and states")
+
+    @property
+    def resize(self) -> Resize:
+        return Resize(self.short_side, self.crop, self.squash, self.squash_width, self.filter)
 
     @property
     def modality(self) -> Literal["picture", "sound"]:

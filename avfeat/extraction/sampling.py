@@ -65,7 +65,7 @@ class Sampler:
         return range(self._sent - len(cuts), self._sent)
 
     def pixels(self, picture: Picture) -> np.ndarray:
-        return picture.pixels(self.rule.short_side, self.rule.crop, self.rule.squash)
+        return picture.pixels(self.rule.resize)
 
 
 class ClipFrames(Sampler):

@@ -8,6 +8,7 @@ from typing import Any
 import decord
 import numpy as np
 
+from avfeat.cards import Resize
 from avfeat.errors import VideoError
 from avfeat.media import hdr
 from avfeat.media.picture import Orientation
@@ -43,14 +44,14 @@ class DecordReader(Reader):
             if (last.width, last.height) != (frame.width, frame.height):
                 raise _refusal("its frame size changes")
 
-    def _square(self, number: int, short_side: int, crop: int, squash: bool) -> np.ndarray:
+    def _square(self, number: int, resize: Resize) -> np.ndarray:
         def scale(frame: Any, width: int, height: int) -> np.ndarray:
             try:
                 return self._open(width, height)[number].asnumpy()
             except decord.DECORDError as error:
                 raise _refusal(f"frame {number} does not decode") from error
 
-        return self.scaler.square(self.first_frame, short_side, crop, squash, scale)
+        return self.scaler.square(self.first_frame, resize, scale)
 
     def _open(self, width: int, height: int) -> Any:
         if (width, height) not in self._readers:

@@ -9,6 +9,7 @@ import av
 import numpy as np
 from av.video.reformatter import VideoReformatter
 
+from avfeat.cards import Resize
 from avfeat.errors import VideoError
 from avfeat.media import hdr
 
@@ -48,17 +49,15 @@ class Scaler:
             raise VideoError(f"its frames ({frame.width}x{frame.height}) are past the limit of {_MOST_ASPECT} to 1")
         return size[::-1] if self.orientation.transpose else size
 
-    def square(
-        self, frame: av.VideoFrame, short_side: int, crop: int, squash: bool = False, scale: Scale | None = None
-    ) -> np.ndarray:
-        """(crop, crop, 3) uint8: the centre, once the short side is `short_side` long."""
-        size = self.display_size(frame)
-        width, height = (short_side if squash else int(side * short_side / min(size)) for side in size)
-        top, left = (height - crop) // 2, (width - crop) // 2
-        return np.ascontiguousarray((scale or self.rgb)(frame, width, height)[top : top + crop, left : left + crop])
+    def square(self, frame: av.VideoFrame, resize: Resize, scale: Scale | None = None) -> np.ndarray:
+        """(crop, crop, 3) uint8: the centre of the scaled frame."""
+        width, height = resize.scaled_size(*self.display_size(frame))
+        left, top = resize.crop_corner(width, height)
+        scaled = scale(frame, width, height) if scale else self.rgb(frame, width, height, resize.filter)
+        return np.ascontiguousarray(scaled[top : top + resize.crop, left : left + resize.crop])
 
-    def rgb(self, frame: av.VideoFrame, width: int, height: int) -> np.ndarray:
-        """(height, width, 3) uint8, by FFmpeg's bicubic scaler with the frame's own matrix and range."""
+    def rgb(self, frame: av.VideoFrame, width: int, height: int, filter: str = "bicubic") -> np.ndarray:
+        """(height, width, 3) uint8, by FFmpeg's scaler with the frame's own matrix and range."""
         size = (height, width) if self.orientation.transpose else (width, height)
         wide = frame.color_trc in hdr.TRANSFERS
         # At odd widths FFmpeg's planar RGB is the same as its packed RGB, and takes half the time.
@@ -71,7 +70,7 @@ class Scaler:
                 frame,
                 *size,
                 layout,
-                interpolation="BICUBIC",
+                interpolation=filter.upper(),
                 src_color_range=frame.color_range,
                 threads=1,
             )

@@ -12,6 +12,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from avfeat.cards import Resize
 from avfeat.errors import VideoError
 from avfeat.media.container import MOST_SECONDS
 from avfeat.media.integrity import check_whole
@@ -20,7 +21,7 @@ from avfeat.media.skipping import Wanted
 from avfeat.media.sound import Soundtrack
 from avfeat.media.tracks import ONE_THREAD, Threads, Track
 
-Pixels = Callable[[int, int, bool], np.ndarray]  # (short side, crop, squash) to (crop, crop, 3) uint8
+Pixels = Callable[[Resize], np.ndarray]  # gives (crop, crop, 3) uint8
 
 
 @dataclass(frozen=True)

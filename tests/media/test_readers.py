@@ -6,6 +6,7 @@ import av
 import numpy as np
 import pytest
 
+from avfeat.cards import Resize
 from avfeat.errors import VideoError
 from avfeat.media.footage import Footage
 from avfeat.media.reader import Picture, Reader
@@ -66,7 +67,7 @@ def test_skipping_leaves_wanted_frames_bit_for_bit(tmp_path, name, codec, option
     def read(wanted):
         with Reader(path) as reader:
             frames = {
-                round(e.seconds * 25): e.pixels(96, 96, False)
+                round(e.seconds * 25): e.pixels(Resize(96, 96))
                 for e in reader.read(wanted, [])
                 if isinstance(e, Picture)
             }
