@@ -1,3 +1,4 @@
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -7,6 +8,7 @@ from avfeat.files import PathLike, as_path, holds_other_files, replacing, write_
 from avfeat.highlights.spans import Cut, best_moments
 from avfeat.media import synthetic
 from avfeat.observer import note
+from avfeat.search.results import Moment
 from avfeat.store.failures import Failure
 
 _VIDEOS = 6
@@ -17,7 +19,7 @@ _MARK = ".avfeat-demo"
 class Demo:
     reel: Path
     report: Path
-    found: list[Cut]  # the best moments; of generated videos, the best in the one that was not trained on
+    found: Sequence[Cut | Moment]  # the best moments; of generated videos, the best in the one that was not trained on
     truth: tuple[int, int] | None  # that video's real highlight
     failed: list[Failure]
 
@@ -34,7 +36,7 @@ def demo(output: PathLike = "avfeat-demo", *, videos: PathLike | None = None, pr
     footage = videos or _generate(folder / "videos")
     if prompt:
         result = avfeat.score(footage, scores, prompt=prompt)
-        found = result.best
+        found: Sequence[Cut | Moment] = result.best
     else:
         labels, truth = folder / "labels.csv", synthetic.highlight_of(_VIDEOS - 1)
         rows = [

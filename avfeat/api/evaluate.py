@@ -4,13 +4,15 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from msgspec import structs
 
 from avfeat.datasets.annotations import read_annotations
 from avfeat.datasets.labels import read_labels
 from avfeat.datasets.splits import folds
 from avfeat.errors import AvfeatError, UsageError, some
 from avfeat.files import PathLike, as_list, as_path, read_json
-from avfeat.highlights.scores import Scored, read_scores
+from avfeat.highlights.scores import ScoredVideo, read_scores
+from avfeat.highlights.submission import read_submission
 from avfeat.metrics import figures
 from avfeat.metrics.figures import Case, Estimate
 from avfeat.observer import note
@@ -49,7 +51,7 @@ def evaluate(
     paths = [as_path(path) for path in as_list(scores)]
     if len(paths) not in (1, 2) or bool(store) == bool(annotations):
         raise UsageError("Name one or two score files, and either --store or --annotations.")
-    files = [read_scores(path, submissions=True) for path in paths]
+    files = [_read(path) for path in paths]
     dataset = _stored(store) if store else _annotated(as_path(annotations or ""), files[0])
     split, subset, videos = _choose(dataset, files[0][0], split, subset, whole=not store)
     cases = [case for video in videos for case in figures.cases_of(video, dataset.videos[video])]
@@ -65,13 +67,23 @@ def evaluate(
     return Evaluation(dataset.name, split, subset, len({case.video for case in cases}), results)
 
 
+class _Line(ScoredVideo):
+    qid: int | str | None = None
+
+
+def _read(path: Path) -> list[_Line]:
+    if submission := read_submission(path):
+        return [_Line(video=line.vid, scores=line.pred_saliency_scores, qid=line.qid) for line in submission]
+    return [_Line(**structs.asdict(line)) for line in read_scores(path)]
+
+
 def _stored(path: PathLike) -> Dataset:
     if not (dataset := open_store(path).dataset):
         raise AvfeatError(f"{path} holds no labels. Pass your labels file as --annotations.")
     return dataset
 
 
-def _annotated(path: Path, rows: Sequence[Scored]) -> Dataset:
+def _annotated(path: Path, rows: Sequence[_Line]) -> Dataset:
     suffix = path.suffix.lower()
     if suffix == ".json":
         name = "tvsum" if "anno" in next(iter(read_json(path, dict[str, dict[str, Any]]).values()), {}) else "youtube"
@@ -91,7 +103,7 @@ def _annotated(path: Path, rows: Sequence[Scored]) -> Dataset:
 
 
 def _choose(
-    dataset: Dataset, line: Scored, split: str | None, subset: str | None, whole: bool
+    dataset: Dataset, line: _Line, split: str | None, subset: str | None, whole: bool
 ) -> tuple[str, str, list[str]]:
     """The videos to judge. Unless told otherwise, these are the ones that `score` was asked for."""
     if (whole and not (split or subset or line.split in dataset.splits)) or (dataset.name == "labels" and line.subset):
@@ -110,7 +122,7 @@ def _choose(
     return split, subset, lists.subset(subset)
 
 
-def _match(path: Path, rows: Sequence[Scored], cases: Sequence[Case], subset: str) -> list[np.ndarray]:
+def _match(path: Path, rows: Sequence[_Line], cases: Sequence[Case], subset: str) -> list[np.ndarray]:
     by_query = rows[0].qid is not None
     lines = {str(row.qid) if by_query else row.video: row for row in rows}
     keys = [str(case.qid) if by_query else case.video for case in cases]

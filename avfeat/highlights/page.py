@@ -18,7 +18,7 @@ from PIL import Image
 
 from avfeat.engines.devices import usable_cores
 from avfeat.errors import AvfeatError, some
-from avfeat.highlights.scores import Scored
+from avfeat.highlights.scores import ScoredVideo
 from avfeat.highlights.spans import best_moments
 from avfeat.media.footage import Footage
 from avfeat.observer import Progress, note
@@ -26,7 +26,7 @@ from avfeat.observer import Progress, note
 _MOMENTS, _THUMBNAIL_PIXELS = 3, 176
 
 
-def build_page(videos: Sequence[Scored], title: str, folder: Path) -> str:
+def build_page(videos: Sequence[ScoredVideo], title: str, folder: Path) -> str:
     """The page links to the videos from `folder`, where it will lie."""
     entries = []
     with Progress("Reporting", len(videos)) as progress, ThreadPoolExecutor(usable_cores()) as pool:
@@ -45,7 +45,7 @@ def build_page(videos: Sequence[Scored], title: str, folder: Path) -> str:
     )
 
 
-def _entry(video: Scored, folder: Path) -> dict[str, Any]:
+def _entry(video: ScoredVideo, folder: Path) -> dict[str, Any]:
     cuts = best_moments([video], _MOMENTS)
     moments: list[dict[str, Any]] = [{"start": cut.start, "score": cut.score} for cut in cuts]
     url = ""

@@ -1,6 +1,7 @@
-"""SCORES.jsonl, a line a video; and QVHighlights' submission format, a line a query."""
+"""SCORES.jsonl: one line per video."""
 
 from collections import Counter
+from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
@@ -8,42 +9,95 @@ from msgspec import Struct
 
 from avfeat.errors import AvfeatError, some
 from avfeat.files import read_json_lines
+from avfeat.search.results import Moment, Result
+from avfeat.store import Source
 
 MOST_BYTES = 2 << 30
+_MOST_SECONDS = 1e7
 
 
-class Scored(Struct, omit_defaults=True, gc=False):
+class Fingerprint(Struct, frozen=True, gc=False):
+    """The source file as it was when its features were extracted."""
+
+    size: int
+    mtime_ns: int
+    sha256: str
+
+
+class ScoredMoment(Struct, frozen=True, omit_defaults=True, gc=False):
+    start: float
+    end: float
+    score: float
+    text: str = ""
+    query: str = ""
+
+
+class ScoredVideo(Struct, omit_defaults=True, gc=False):
+    """One line of the file. Only the first three fields are required; files from 0.1.0 lack the last two."""
+
     video: str = ""
     times: list[tuple[float, float]] = []
     scores: list[float] = []
     source: str = ""
     prompt: str = ""
     topic: str = ""
-    adaptation: str = ""  # the method; or "no sound", or "reverted" if it went wrong and the scores are unadapted
+    adaptation: str = ""
     unadapted: list[float] = []
     labels: list[float] = []
     split: str = ""
     subset: str = ""
-    trained_on: bool = False  # the run saw this video's labels
-    # QVHighlights' submissions
-    qid: int | str | None = None
-    query: str = ""
-    vid: str = ""
-    pred_saliency_scores: list[float] = []
+    trained_on: bool = False
+    fingerprint: Fingerprint | None = None
+    moments: list[ScoredMoment] | None = None  # those that match, best first
+
+    @classmethod
+    def of(cls, result: Result) -> "ScoredVideo":
+        file, detection = result.fingerprint, result.detection
+        return cls(
+            video=result.video,
+            times=result.times.tolist(),
+            scores=result.scores.tolist(),
+            source=result.source,
+            topic=detection.topic,
+            adaptation=detection.adaptation,
+            unadapted=[] if detection.unadapted is None else detection.unadapted.tolist(),
+            trained_on=detection.trained_on,
+            fingerprint=Fingerprint(size=file.size, mtime_ns=file.mtime_ns, sha256=file.sha256) if file.path else None,
+            moments=[
+                ScoredMoment(start=each.start, end=each.end, score=each.score, text=each.text, query=each.query)
+                for each in result.moments
+            ],
+        )
+
+    def stored_source(self) -> Source | None:
+        """The file that was scored, if the line says."""
+        if not (file := self.fingerprint):
+            return None
+        return Source(path=self.source, size=file.size, mtime_ns=file.mtime_ns, sha256=file.sha256)
+
+    def matches(self) -> list[Moment]:
+        return [
+            Moment(self.video, each.start, each.end, each.score, source=self.source, text=each.text, query=each.query)
+            for each in self.moments or []
+        ]
 
 
-def read_scores(path: Path, submissions: bool = False) -> list[Scored]:
-    rows = read_json_lines(path, Scored, MOST_BYTES)
-    if not rows:
+def read_scores(path: Path) -> list[ScoredVideo]:
+    lines = read_json_lines(path, ScoredVideo, MOST_BYTES)
+    if not lines:
         raise AvfeatError(f"{path} holds no scores.")
-    for row in rows:
-        if submissions and row.qid is not None:
-            row.video, row.scores = row.vid, row.pred_saliency_scores
-        elif not row.video or len(row.times) != len(row.scores) or any(not 0 <= a < b < 1e7 for a, b in row.times):
-            raise AvfeatError(f"{path}: {row.video or 'each line'} needs a video, and a [start, end] for each score.")
-        if not row.scores or not np.isfinite(row.scores).all():
-            raise AvfeatError(f"{path}: the scores of {row.video or row.qid} are missing or not finite.")
-    counts = Counter(row.video if row.qid is None else f"query {row.qid}" for row in rows)
-    if twice := [name for name, count in counts.items() if count > 1]:
-        raise AvfeatError(f"{path} has more than one line for {some(twice)}.")
-    return rows
+    for line in lines:
+        if not line.video or len(line.times) != len(line.scores) or not _are_spans(line.times):
+            raise AvfeatError(f"{path}: {line.video or 'each line'} needs a video, and a [start, end] for each score.")
+        if not line.scores or not np.isfinite(line.scores).all():
+            raise AvfeatError(f"{path}: the scores of {line.video} are missing or not finite.")
+        if not _are_spans((moment.start, moment.end) for moment in line.moments or []):
+            raise AvfeatError(f"{path}: a moment of {line.video} does not end after it starts.")
+    counts = Counter(line.video for line in lines)
+    if repeated := [video for video, count in counts.items() if count > 1]:
+        raise AvfeatError(f"{path} has more than one line for {some(repeated)}.")
+    return lines
+
+
+def _are_spans(times: Iterable[tuple[float, float]]) -> bool:
+    return all(0 <= start < end < _MOST_SECONDS for start, end in times)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from avfeat.highlights.scores import Scored
+from avfeat.highlights.scores import ScoredVideo
 
 _SMOOTHING = np.array([0.15, 0.7, 0.15])
 _JOIN_SECONDS = 0.5  # A shorter gap would look like a glitch, so it is filled.
@@ -26,7 +26,7 @@ class Cut:
         return self.end - self.start
 
 
-def best_moments(videos: Sequence[Scored], count: int) -> list[Cut]:
+def best_moments(videos: Sequence[ScoredVideo], count: int) -> list[Cut]:
     """The best clips, no two of them touching."""
     found: list[Cut] = []
     for clip, _ in _ranked(videos, smooth=False):
@@ -38,7 +38,7 @@ def best_moments(videos: Sequence[Scored], count: int) -> list[Cut]:
 
 
 def choose_spans(
-    videos: Sequence[Scored],
+    videos: Sequence[ScoredVideo],
     seconds: float,
     shortest: float,
     handles: float,
@@ -74,7 +74,7 @@ def choose_spans(
     return sorted((span for own in chosen.values() for span in own), key=lambda span: (order[span.video], span.start))
 
 
-def _ranked(videos: Sequence[Scored], smooth: bool) -> Iterator[tuple[Cut, float]]:
+def _ranked(videos: Sequence[ScoredVideo], smooth: bool) -> Iterator[tuple[Cut, float]]:
     """Every clip, best first, with its video's length."""
     scores = np.concatenate(
         [np.convolve(np.pad(v.scores, 1, "edge"), _SMOOTHING, "valid") if smooth else v.scores for v in videos]
@@ -90,7 +90,7 @@ def _ranked(videos: Sequence[Scored], smooth: bool) -> Iterator[tuple[Cut, float
         yield Cut(video.video, video.source, start, end, video.scores[clip]), lengths[place]
 
 
-def _length(video: Scored) -> float:
+def _length(video: ScoredVideo) -> float:
     return max(end for _, end in video.times)
 
 
@@ -114,7 +114,7 @@ def _joined(span: Cut, near: list[Cut], left: float) -> Cut:
     )
 
 
-def _grow(chosen: dict[str, list[Cut]], videos: Sequence[Scored], left: float) -> float:
+def _grow(chosen: dict[str, list[Cut]], videos: Sequence[ScoredVideo], left: float) -> float:
     lengths = {video.video: _length(video) for video in videos if chosen.get(video.video)}
     for span in sorted((span for own in chosen.values() for span in own), key=lambda span: -span.score):
         own = chosen[span.video]

@@ -11,14 +11,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import avfeat
-from avfeat.highlights.scores import Scored
+from avfeat.highlights.scores import ScoredVideo
 from avfeat.highlights.spans import choose_spans
 from avfeat.media.clock import Clock
 from tests.helpers import SAMPLES, cli, number_of, numbered, sample, scene, tone, write_video
 
 
 def scored(name, scores, source=""):
-    return Scored(name, Clock(2).times(2 * len(scores)).tolist(), scores, str(source))
+    return ScoredVideo(name, Clock(2).times(2 * len(scores)).tolist(), scores, str(source))
 
 
 def write_scores(path, sources):

@@ -1,0 +1,77 @@
+"""From a query to its scorer."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+from avfeat.api.footage import Videos
+from avfeat.backbones.catalog import backbone_card
+from avfeat.backbones.clip import TextEncoder
+from avfeat.backbones.weights import find_checkpoint
+from avfeat.cards import BackboneCard
+from avfeat.errors import AvfeatError, UsageError
+from avfeat.files import PathLike
+from avfeat.search.combined import AllOf, AnyOf
+from avfeat.search.query import Query
+from avfeat.search.scorer import Scorer
+from avfeat.search.seen import SeenScorer
+from avfeat.store import Store
+
+if TYPE_CHECKING:
+    from avfeat.learning.run import Run
+
+
+class Scorers:
+    """Makes scorers for one set of videos."""
+
+    def __init__(
+        self, videos: Videos, run: "Run | None", features: list[str], weights: Mapping[str, PathLike], device: str
+    ) -> None:
+        self.videos, self.run, self.features, self.weights, self.device = videos, run, features, weights, device
+
+    def for_query(self, query: Query) -> Scorer:
+        return AnyOf({str(each): AllOf(self._parts(each)) for each in query.each_prompt()})
+
+    def _parts(self, query: Query) -> list[Scorer]:
+        parts: list[Scorer] = []
+        if self.run:
+            parts.append(self._run_scorer(self.run, query))
+        if query.prompts:
+            card, encoder = text_encoder(self.videos.store, self.features, self.weights)
+            texts = encoder.embed([*query.prompts, *query.avoid])
+            parts.append(SeenScorer(card.name, texts[0], texts[1:]))
+        if not parts:
+            raise UsageError("Pass either --run, or --prompt with some words.")
+        return parts
+
+    def _run_scorer(self, run: "Run", query: Query) -> Scorer:
+        from avfeat.engines.devices import resolve_devices
+        from avfeat.learning.scoring import RunScorer, check_specs
+
+        store = self.videos.store
+        check_specs(run, self.videos.specs(run.record.specs), "this command" if store is None else store.path)
+        labels = store.dataset.videos if store is not None and store.dataset else {}
+        return RunScorer(
+            run,
+            adapt=query.adapt,
+            topic=query.topic,
+            settings=query.settings,
+            device=resolve_devices(self.device)[0],
+            topics={video: row.topic for video, row in labels.items()},
+        )
+
+
+def text_encoder(
+    store: Store | None, names: list[str], weights: Mapping[str, PathLike]
+) -> tuple[BackboneCard, TextEncoder]:
+    """The text side of the very CLIP that made a store's features."""
+    if store is None:
+        own = backbone_card(names[0] if names else "clip")
+        return own, TextEncoder(own, find_checkpoint(own, weights.get(own.name)).path)
+    clips = names or [name for name in store.specs if name.partition(":")[0] == "clip"]
+    card = backbone_card(clips[0]) if clips else None
+    if not card or card.name not in store.specs or card.builder != "avfeat.backbones.clip":
+        raise AvfeatError(f"Prompts need CLIP features, and {store.path} has {', '.join(store.specs)}. Extract clip.")
+    checkpoint, spec = find_checkpoint(card, weights.get(card.name)), store.specs[card.name]
+    if not spec.imported and checkpoint.sha256 != spec.weights:
+        raise AvfeatError(f"{store.path} was extracted with other {card.name} weights. Name them with --weights.")
+    return card, TextEncoder(card, checkpoint.path)

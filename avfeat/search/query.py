@@ -1,0 +1,83 @@
+"""What to look for."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from avfeat.errors import UsageError
+from avfeat.files import PathLike, as_list
+
+
+@dataclass(frozen=True)
+class Mark:
+    """A user's verdict on a span of a video."""
+
+    video: str
+    start: float
+    end: float
+    keep: bool
+
+
+@dataclass(frozen=True)
+class Query:
+    """`find`'s options. A moment matches one of the prompts, and everything else that is given.
+
+    A query that names nothing asks for highlights.
+    """
+
+    prompts: tuple[str, ...] = ()
+    avoid: tuple[str, ...] = ()  # the command line's --not
+    said: str = ""
+    sound: str = ""
+    like: str = ""  # a picture's path, or VIDEO@TIME
+    run: PathLike | None = None
+    labels: PathLike | None = None  # a labels file, used as feedback
+    min_score: float | None = None  # None leaves it to the scorer
+    # These go with `run`.
+    adapt: str | None = None
+    topic: str | None = None
+    settings: Mapping[str, Any] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if not all(text.strip() for text in (*self.prompts, *self.avoid)):
+            raise UsageError("--prompt and --not need some words.")
+        if not self.run and (self.adapt or self.topic or self.settings):
+            raise UsageError("--adapt, --topic and --set go with --run.")
+        if self.min_score is not None and not 0 <= self.min_score <= 1:
+            raise UsageError(f"--min-score runs from 0 to 1; got {self.min_score:g}.")
+
+    @classmethod
+    def of(
+        cls,
+        *,
+        prompt: str | Iterable[str] | None = None,
+        avoid: str | Iterable[str] | None = None,
+        said: str | None = None,
+        sound: str | None = None,
+        like: PathLike | None = None,
+        settings: Mapping[str, Any] | None = None,
+        **others: Any,
+    ) -> "Query":
+        """A query from the public functions' arguments, where a prompt is one text or several."""
+        for option, text in (("--said", said), ("--sound", sound), ("--like", like)):
+            if text is not None and not str(text).strip():
+                raise UsageError(f"{option} is empty.")
+        return cls(
+            prompts=tuple(dict.fromkeys(text.strip() for text in as_list(prompt))),
+            avoid=tuple(text.strip() for text in as_list(avoid)),
+            said=said or "",
+            sound=sound or "",
+            like=str(like or ""),
+            settings=settings or {},
+            **others,
+        )
+
+    def each_prompt(self) -> list["Query"]:
+        """One query per prompt, each with all the other conditions."""
+        return [replace(self, prompts=(prompt,)) for prompt in self.prompts] or [self]
+
+    def __str__(self) -> str:
+        parts = [" | ".join(self.prompts)] if self.prompts else []
+        named = (("like", self.like), ("said", self.said), ("sound", self.sound), ("run", self.run))
+        parts += [f"{name}: {value}" for name, value in named if value]
+        return ", ".join([*(parts or ["highlights"]), *(f"not {text}" for text in self.avoid)])
