@@ -19,7 +19,7 @@ Count = Annotated[int, Meta(ge=1, le=1 << 20)]
 class Weights(Struct, frozen=True, forbid_unknown_fields=True):
     """Where a checkpoint comes from: a Hugging Face repository, a URL, a local path, or the user by hand."""
 
-    file: str
+    file: str = ""  # empty for a track that needs no weights
     hub: str = ""
     url: str = ""
     path: str = ""
@@ -53,7 +53,7 @@ class Resize(Struct, frozen=True):
 class Input(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
     """How clips become a network's inputs. docs/features.md describes the rules."""
 
-    rule: Literal["midpoint", "span", "frame-windows", "samples", "sound-windows"]
+    rule: Literal["midpoint", "span", "frame-windows", "samples", "sound-windows", "frames", "sound"]
     short_side: int = 0
     crop: int = 0
     squash: bool = False  # This and the next two are as in `Resize`.
@@ -69,7 +69,7 @@ class Input(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True)
             raise ValueError("a picture needs 0 < crop <= short_side <= 2048, and a frame or more")
         if self.squash_width and not (self.squash and self.crop <= self.squash_width <= 2048):
             raise ValueError("squash_width needs squash = true, and crop <= squash_width <= 2048")
-        if self.rule not in ("midpoint", "span") and self.rate <= 0:
+        if self.rule not in ("midpoint", "span", "frames") and self.rate <= 0:
             raise ValueError(f"the rule {self.rule} needs a rate")
         if self.rule == "sound-windows" and min(self.samples, self.states) <= 0:
             raise ValueError("sound-windows needs samples and states")
@@ -80,21 +80,30 @@ class Input(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True)
 
     @property
     def modality(self) -> Literal["picture", "sound"]:
-        return "sound" if self.rule in ("samples", "sound-windows") else "picture"
+        return "sound" if self.rule in ("samples", "sound-windows", "sound") else "picture"
 
 
 class BackboneCard(Struct, frozen=True, forbid_unknown_fields=True, tag="backbone", tag_field="kind"):
     name: str
-    builder: str  # a module with build(card, weights), or a .py file beside the card
-    width: Count
-    weights: Weights
+    builder: str  # a module, or a .py file beside the card: see docs/features.md for what it defines
     input: Input
+    output: Literal["clips", "rows", "events"] = "clips"  # one vector per clip; vectors with their own times; events
+    width: Annotated[int, Meta(ge=0, le=1 << 20)] = 0  # of a vector
+    weights: Weights = Weights()
     options: dict[str, Any] = {}  # for the builder; part of the feature's spec
     summary: str = ""
     licence: str = "unknown"
     cpu_batch: Count = 1
     cuda_batch: Count = 16
     gflop: float = 10.0  # of one input; decides whether a job is worth converting the network for
+
+    def __post_init__(self) -> None:
+        if (self.output == "clips") == (self.input.rule in ("frames", "sound")):
+            raise ValueError('the rules "frames" and "sound", and no others, go with output = "rows" or "events"')
+        if (self.output == "events") != (self.width == 0):
+            raise ValueError("vectors need a width, and events have none")
+        if self.output == "clips" and not self.weights.file:
+            raise ValueError("a network needs a [weights] table that names its file")
 
     def module(self) -> Any:
         if not self.builder.endswith(".py"):
