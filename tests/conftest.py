@@ -4,6 +4,7 @@ from hypothesis import settings
 
 import avfeat
 from avfeat.files import cache_dir
+from tests.browser import BROWSER
 from tests.helpers import scene, write_toys, write_video
 
 settings.register_profile("quick", max_examples=40, deadline=None, derandomize=True, database=None)
@@ -52,3 +53,15 @@ def clean_store(tmp_path_factory, footage, toys):
     return avfeat.open_store(
         avfeat.extract(footage, tmp_path_factory.mktemp("store"), features=toys, device="cpu").path
     )
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not BROWSER:
+        pytest.skip("no Chromium on the PATH")
+    from playwright.sync_api import sync_playwright
+
+    # The report's videos are files, and reading their pixels back needs this flag.
+    options = {"executable_path": BROWSER, "args": ["--allow-file-access-from-files"]}
+    with sync_playwright() as playwright, playwright.chromium.launch(**options) as launched:
+        yield launched

@@ -19,5 +19,5 @@ def report(scores: PathLike, output: PathLike, *, labels: PathLike | None = None
         known = read_labels(as_path(labels), videos, lambda video: np.array(videos[video].times), others_allowed=True)
         for name, row in known.videos.items():
             videos[name].labels = row.target
-    write_bytes(target, build_page(list(videos.values()), source.name, target.parent).encode())
+    write_bytes(target, build_page(list(videos.values()), target.parent).encode())
     return target
