@@ -10,7 +10,6 @@ from avfeat.highlights.repeats import Repeats
 from avfeat.highlights.scores import read_scores
 from avfeat.highlights.spans import Cut, choose_spans
 from avfeat.media.footage import Footage
-from avfeat.media.probe import last_seconds
 from avfeat.observer import note
 
 _MOST_SECONDS = 86400
@@ -83,6 +82,7 @@ def _check_ends(cuts: list[Cut], cut_list: Path) -> None:
     """A mistyped time would otherwise render as a frozen frame."""
     for path in dict.fromkeys(cut.source for cut in cuts):
         with Footage(Path(path)) as footage:
-            length = last_seconds(footage.path) - footage.zero
-        if (end := max(cut.end for cut in cuts if cut.source == path)) > length + _PAST_THE_END_SECONDS:
+            end = max(cut.end for cut in cuts if cut.source == path)
+            length = footage.length(end)
+        if end > length + _PAST_THE_END_SECONDS:
             raise AvfeatError(f"{cut_list}: a cut ends at {end:g} s, but {path} lasts {length:.1f} s.")

@@ -18,9 +18,9 @@ import numpy as np
 from avfeat.errors import VideoError
 from avfeat.extraction.messages import Beat, Decoded, Failed, Message, Piece, Request
 from avfeat.extraction.sampling import SAMPLERS
-from avfeat.media.probe import rough_seconds
-from avfeat.media.reader import Picture, reader_class
-from avfeat.media.tracks import Threads
+from avfeat.media.decoders import reader_class
+from avfeat.media.reader import Picture
+from avfeat.media.threads import Threads
 from avfeat.store.records import Source
 
 _BEAT_SECONDS = 1.0
@@ -40,7 +40,7 @@ def decode(request: Request, send: Callable[[Message], None]) -> Decoded:
         send(Piece(feature, data, cuts))
 
     with reader_class(request.decoder)(path, Threads(request.cores, request.network_load), beat) as reader:
-        length = rough_seconds(reader.video.container, stat.st_size)
+        length = reader.header_seconds
         send(Beat(0, length))
         samplers = {
             name: SAMPLERS[rule.rule](rule, request.clock, reader.frame_interval, partial(send_piece, name))

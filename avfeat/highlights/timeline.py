@@ -12,6 +12,7 @@ from avfeat.console import printable
 from avfeat.highlights.render import frame_counts
 from avfeat.highlights.spans import Cut
 from avfeat.media.footage import Footage
+from avfeat.media.timecode import start_timecode
 
 
 def write_timeline(cuts: Sequence[Cut], path: Path, name: str, rate: Fraction) -> None:
@@ -41,7 +42,7 @@ def write_timeline(cuts: Sequence[Cut], path: Path, name: str, rate: Fraction) -
 
 def _origin(footage: Footage, fps: float) -> RationalTime:
     with suppress(ValueError):
-        if timecode := printable(footage.start_timecode):
+        if timecode := str(start_timecode(footage) or ""):
             own = RationalTime.from_timecode(timecode, RationalTime.nearest_smpte_timecode_rate(float(footage.rate)))
             # Timecode counts whole frames a second.
             return RationalTime(round(own.value * round(fps) / round(own.rate)), fps)

@@ -10,8 +10,7 @@ import numpy as np
 
 from avfeat.cards import Resize
 from avfeat.errors import VideoError
-from avfeat.media import hdr
-from avfeat.media.picture import Orientation
+from avfeat.media.picture import Orientation, needs_own_conversion
 from avfeat.media.probe import frame_times
 from avfeat.media.reader import Picture, Reader
 from avfeat.media.skipping import Wanted
@@ -19,19 +18,18 @@ from avfeat.media.skipping import Wanted
 
 class DecordReader(Reader):
     def _pictures(self, wanted: Wanted) -> Iterator[Picture]:
-        frame, self._readers = self.first_frame, dict[tuple[int, int], Any]()
-        if (
-            self.scaler.pixel_aspect != 1
-            or frame.color_trc in hdr.TRANSFERS
-            or self.scaler.orientation != Orientation()
-        ):
+        frame = self.first_frame
+        self._readers: dict[tuple[int, int], Any] = {}  # by output size
+        if self.scaler.pixel_aspect != 1 or needs_own_conversion(frame) or self.scaler.orientation != Orientation():
             raise _refusal("it is anamorphic, HDR, rotated or flipped")
+        if "frame_cropping" in self.video.stream.codec_context.coded_side_data:
+            raise _refusal("its container crops the picture")
         if self.video.container.format.name.startswith(("mpeg", "gif")):
             raise _refusal("decord cannot seek in this container")
         times = frame_times(self.path)
-        theirs = self._open(frame.width, frame.height).get_frame_timestamp(
-            range(len(self._open(frame.width, frame.height)))
-        )
+        full_size = self._open(frame.width, frame.height)
+        theirs = full_size.get_frame_timestamp(range(len(full_size)))
+        del full_size
         if len(theirs) != len(times) or not np.allclose(
             theirs[:, 0] - theirs[0, 0], times - times[0], atol=0.002, rtol=1e-6
         ):
@@ -41,8 +39,8 @@ class DecordReader(Reader):
             yield Picture(self._on_clock(seconds), cache(partial(self._square, number)))
         self.video.skipper.wanted = lambda start, end: end == math.inf  # Only the last frame's length is still unknown.
         for _, last in self.video:
-            if (last.width, last.height) != (frame.width, frame.height):
-                raise _refusal("its frame size changes")
+            if (last.width, last.height) != (frame.width, frame.height) or last.opaque:
+                raise _refusal("its frame size or aspect changes")
 
     def _square(self, number: int, resize: Resize) -> np.ndarray:
         def scale(frame: Any, width: int, height: int) -> np.ndarray:

@@ -6,7 +6,8 @@ import av
 import numpy as np
 
 from avfeat.errors import VideoError
-from avfeat.media.container import main_stream, open_container, packets
+from avfeat.media.container import open_container, packets, read_only
+from avfeat.media.selection import main_stream
 
 
 def frame_times(path: Path) -> np.ndarray:
@@ -14,6 +15,7 @@ def frame_times(path: Path) -> np.ndarray:
     with open_container(path) as container:
         if not (stream := main_stream(container, "video")):
             raise VideoError("it has no picture")
+        read_only(container, stream.index)
         shown = (packet for packet in packets(container, stream) if not packet.is_discard)
         stamps = (packet.dts if packet.pts is None else packet.pts for packet in shown)
         return np.sort([stamp for stamp in stamps if stamp is not None]) * float(stream.time_base)
@@ -29,7 +31,7 @@ def frame_rate(path: Path) -> float | None:
 
 
 def rough_seconds(container: av.container.InputContainer, size: int) -> float:
-    """The header's word, for estimates only. Where that is absent or absurd, a guess from the file's size."""
+    """The header's length, for estimates only. Where that is absent or absurd, a guess from the file's size."""
     stated = (container.duration or 0) / av.time_base
     return stated if 0 < stated < size / 200 else size / 250_000
 
@@ -40,14 +42,3 @@ def rough_file_seconds(path: Path) -> float:
             return rough_seconds(container, path.stat().st_size)
     except (VideoError, OSError):
         return 0.0
-
-
-def last_seconds(path: Path) -> float:
-    """When the later of the main streams ends, in the file's own seconds."""
-    end = 0.0
-    for kind in ("video", "audio"):
-        with open_container(path) as container:
-            stream = main_stream(container, kind)
-            for packet in packets(container, stream) if stream else ():
-                end = max(end, float(((packet.pts or packet.dts or 0) + (packet.duration or 0)) * stream.time_base))
-    return end

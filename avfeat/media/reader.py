@@ -3,7 +3,7 @@
 import heapq
 import math
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
@@ -14,12 +14,15 @@ import numpy as np
 
 from avfeat.cards import Resize
 from avfeat.errors import VideoError
-from avfeat.media.container import MOST_SECONDS
+from avfeat.media.container import MOST_SECONDS, open_container
 from avfeat.media.integrity import check_whole
 from avfeat.media.picture import Orientation, Scaler
+from avfeat.media.probe import rough_seconds
+from avfeat.media.selection import main_stream, sound_streams
 from avfeat.media.skipping import Wanted
-from avfeat.media.sound import Soundtrack
-from avfeat.media.tracks import ONE_THREAD, Threads, Track
+from avfeat.media.sound import Soundtrack, mix
+from avfeat.media.streams import AudioDecoder, StreamDecoder, TimedFrame, VideoDecoder
+from avfeat.media.threads import ONE_THREAD, Threads
 
 Pixels = Callable[[Resize], np.ndarray]  # gives (crop, crop, 3) uint8
 
@@ -38,41 +41,75 @@ class Sound:
 
 
 class Reader:
-    """Decodes with PyAV. Zero is the earlier start of the main video and audio streams."""
+    """Decodes with PyAV. Zero is the earliest start of the picture and the sound.
 
-    def __init__(self, path: Path, threads: Threads = ONE_THREAD, beat: Callable[[], None] = lambda: None) -> None:
+    `audio_track` counts from 1. Unless `needs_picture` is false, a file with only sound is refused.
+    `gpu` is the CUDA device's index, for readers that use one.
+    """
+
+    def __init__(
+        self,
+        path: Path,
+        threads: Threads = ONE_THREAD,
+        heartbeat: Callable[[], None] = lambda: None,
+        *,
+        audio_track: int | None = None,
+        needs_picture: bool = True,
+        gpu: int = 0,
+    ) -> None:
         check_whole(path)
-        self.path = path
+        self.path, self.gpu = path, gpu
         with ExitStack() as stack:
-            self.video = Track(path, "video", threads, beat, **self._container_options())
-            stack.callback(self.video.close)
-            if not self.video.first:
-                raise VideoError("no frame of its picture can be decoded" if self.video.stream else "it has no picture")
-            self.audio = Track(path, "audio", ONE_THREAD, beat)
-            stack.callback(self.audio.close)
+            with open_container(path) as container:
+                picture = main_stream(container, "video")
+                picture_index = picture.index if picture else None
+                sound_indices = [stream.index for stream in sound_streams(container, audio_track)]
+                self.header_seconds = rough_seconds(container, path.stat().st_size)  # for estimates only
+            self.has_picture, self.frame_interval = picture_index is not None, 1 / 30
+            self._decoders: list[StreamDecoder] = []
+            if picture_index is not None:
+                self.video = VideoDecoder(path, picture_index, heartbeat, threads, **self._container_options())
+                stack.callback(self.video.close)
+                self._begin_picture()
+            elif needs_picture:
+                raise VideoError("it has no picture")
+            sounds = [stack.enter_context(closing(AudioDecoder(path, index, heartbeat))) for index in sound_indices]
+            self.audio = [decoder for decoder in sounds if decoder.first]
+            self._decoders += self.audio
+            if not self._decoders:
+                raise VideoError("it has no picture, and no sound that can be decoded")
             self._stack = stack.pop_all()
-        self.first_frame = self.video.first[1]
-        self.has_audio = self.audio.first is not None
-        self.zero = min(track.first[0] for track in (self.video, self.audio) if track.first)
-        self.frame_interval = self.video.interval
-        self.scaler = Scaler(self.video.stream.sample_aspect_ratio, Orientation.of(self.first_frame))
+        self.has_audio = bool(self.audio)
+        self.zero = min(decoder.first[0] for decoder in self._decoders if decoder.first)
 
     def read(self, wanted: Wanted, rates: Iterable[int]) -> Iterator[Picture | Sound]:
         """In order of time: at least the `wanted` pictures, the first and the last; and the sound at each rate."""
-        events: list[Iterator[Any]] = [self._pictures(wanted), self._sounds(rates)]
+        events: list[Iterator[Any]] = [self._pictures(wanted)] if self.has_picture else []
+        events.append(self._sounds(list(rates)))
         return heapq.merge(*events, key=lambda event: event.seconds)
 
     @property
     def seconds(self) -> float:
         """The video's length, once it has been read."""
-        return max(self.video.end, self.audio.end) - self.zero
+        return max(decoder.end for decoder in self._decoders) - self.zero
 
     @property
     def damage(self) -> list[tuple[float, float]]:
-        return [(start - self.zero, end - self.zero) for start, end in self.video.damage + self.audio.damage]
+        return [(start - self.zero, end - self.zero) for decoder in self._decoders for start, end in decoder.damage]
+
+    def close(self) -> None:
+        self._stack.close()
 
     def _container_options(self) -> dict[str, Any]:
         return {}
+
+    def _begin_picture(self) -> None:
+        if not self.video.first:
+            raise VideoError("no frame of its picture can be decoded")
+        self._decoders.append(self.video)
+        self.first_frame = self.video.first[1]
+        self.frame_interval = self.video.interval
+        self.scaler = Scaler(self.video.stream.sample_aspect_ratio, Orientation.of(self.first_frame))
 
     def _pictures(self, wanted: Wanted) -> Iterator[Picture]:
         if not self.first_frame.interlaced_frame:  # A frame's two fields may be separate packets.
@@ -80,12 +117,16 @@ class Reader:
         for seconds, frame in self.video:
             yield Picture(self._on_clock(seconds), cache(partial(self.scaler.square, frame)))
 
-    def _sounds(self, rates: Iterable[int]) -> Iterator[Sound]:
-        track, now = Soundtrack(rates), 0.0
-        for seconds, frame in self.audio:
-            now = self._on_clock(seconds)
-            yield from (Sound(now, rate, block[0]) for rate, block in track.add(frame, now))
-        yield from (Sound(now, rate, block[0]) for rate, block in track.finish())
+    def _sounds(self, rates: list[int]) -> Iterator[Sound]:
+        """With no rates the sound is still decoded, for its length and its damage."""
+        tracks = [Soundtrack(rates).blocks(self._clocked(decoder)) for decoder in self.audio]
+        heard = dict.fromkeys(rates, 0)
+        for rate, block in mix(tracks, rates):
+            heard[rate] += block.shape[1]
+            yield Sound(seconds=heard[rate] / rate, rate=rate, samples=block[0])
+
+    def _clocked(self, frames: Iterable[TimedFrame]) -> Iterator[TimedFrame]:
+        return ((self._on_clock(seconds), frame) for seconds, frame in frames)
 
     def _on_clock(self, seconds: float) -> float:
         if seconds - self.zero > MOST_SECONDS:
@@ -96,21 +137,4 @@ class Reader:
         return self
 
     def __exit__(self, kind: type | None, error: BaseException | None, trace: TracebackType | None) -> None:
-        self._stack.close()
-
-
-class NvdecReader(Reader):
-    """Decodes on an NVIDIA GPU those codecs that it can, and the rest as usual."""
-
-    def _container_options(self) -> dict[str, Any]:
-        from av.codec.hwaccel import HWAccel
-
-        return {"hwaccel": HWAccel("cuda", allow_software_fallback=True)}
-
-
-def reader_class(decoder: str) -> type[Reader]:
-    if decoder == "decord":
-        from avfeat.media.decord_reader import DecordReader
-
-        return DecordReader
-    return {"av": Reader, "nvdec": NvdecReader}[decoder]
+        self.close()

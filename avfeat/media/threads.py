@@ -1,0 +1,21 @@
+"""How many threads to decode one video with."""
+
+from dataclasses import dataclass
+
+_CORE_SECONDS_PER_PIXEL = 1.2e-7  # to decode one second of 30 fps video
+_MOST_THREADS = 16
+
+
+@dataclass(frozen=True)
+class Threads:
+    """Threads within one video cost a sixth more CPU, so it gets them only for its share of the work."""
+
+    cores: int  # for this video, decoding and networks together
+    network_load: float = 0.0  # core-seconds that the networks take per second of video
+
+    def worthwhile(self, pixels: int) -> int:
+        load = max(pixels, 1) * _CORE_SECONDS_PER_PIXEL
+        return min(max(round(self.cores * load / (load + self.network_load)), 1), _MOST_THREADS)
+
+
+ONE_THREAD = Threads(1)
