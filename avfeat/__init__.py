@@ -8,6 +8,7 @@ from avfeat.errors import AvfeatError
 if TYPE_CHECKING:
     from avfeat.api.demo import demo
     from avfeat.api.doctor import doctor
+    from avfeat.api.embed_text import embed_text
     from avfeat.api.evaluate import evaluate
     from avfeat.api.export import export
     from avfeat.api.extract import extract
@@ -29,6 +30,7 @@ __all__ = [
     "StoreDataset",
     "demo",
     "doctor",
+    "embed_text",
     "evaluate",
     "export",
     "extract",

@@ -96,6 +96,8 @@ class BackboneCard(Struct, frozen=True, forbid_unknown_fields=True, tag="backbon
     cpu_batch: Count = 1
     cuda_batch: Count = 16
     gflop: float = 10.0  # of one input; decides whether a job is worth converting the network for
+    text: bool = False  # Does the builder also have build_text(card, weights)?
+    earlier_inputs: list[Input] = []  # rules that the feature used to have, which stores and runs made then keep
 
     def __post_init__(self) -> None:
         if (self.output == "clips") == (self.input.rule in ("frames", "sound")):
@@ -104,6 +106,15 @@ class BackboneCard(Struct, frozen=True, forbid_unknown_fields=True, tag="backbon
             raise ValueError("vectors need a width, and events have none")
         if self.output == "clips" and not self.weights.file:
             raise ValueError("a network needs a [weights] table that names its file")
+
+    @property
+    def reads_text(self) -> bool:
+        return self.text or self.builder == "avfeat.backbones.clip"
+
+    def builder_file(self) -> Path:
+        """The builder's source, found without running it."""
+        spec = None if self.builder.endswith(".py") else util.find_spec(self.builder)
+        return Path(spec.origin if spec and spec.origin else self.builder)
 
     def module(self) -> Any:
         if not self.builder.endswith(".py"):
@@ -148,6 +159,11 @@ def built_in(kind: type[T]) -> dict[str, T]:
     tables = (tomllib.loads(path.read_text("utf-8")) for path in _packaged("models").values())
     cards = (msgspec.convert(table, BackboneCard | ModelCard) for table in tables)
     return {card.name: card for card in cards if isinstance(card, kind)}  # type: ignore[attr-defined]
+
+
+def batch_sizes(gflop: float) -> dict[str, Any]:
+    """`cpu_batch` and `cuda_batch` for a picture network of this cost, in proportion to CLIP ViT-B/32's."""
+    return {"cpu_batch": min(max(round(70 / gflop), 1), 8), "cuda_batch": min(max(round(2230 / gflop), 8), 256)}
 
 
 def read_backbone_card(path: Path) -> BackboneCard:

@@ -7,7 +7,8 @@ from importlib import import_module, metadata
 from typing import Literal
 
 import avfeat
-from avfeat.backbones.weights import cached_path, find_checkpoint, no_hub_telemetry
+from avfeat.backbones.downloads import no_hub_telemetry
+from avfeat.backbones.weights import cached_path, find_checkpoint
 from avfeat.cards import BackboneCard, built_in
 from avfeat.engines.devices import has_nvidia_driver, resolve_devices, usable_cores
 from avfeat.errors import AvfeatError

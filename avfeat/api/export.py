@@ -64,21 +64,17 @@ def export(
 def _write_queries(
     store: Store, queries: list[Query], root: Path, folder: str, weights: Mapping[str, PathLike]
 ) -> list[str]:
-    from avfeat.backbones.catalog import backbone_card
-    from avfeat.backbones.clip import TextEncoder
-    from avfeat.backbones.weights import find_checkpoint
+    from avfeat.engines.text import text_encoder
 
-    card = backbone_card(next((name for name in store.specs if name.startswith("clip:")), "clip"))
-    encoder, files = (
-        TextEncoder(card, find_checkpoint(card, weights.get(card.name)).path),
-        Stream("picture", [f"{folder}/qid{{}}.npz"]),
-    )
+    feature = next((name for name in store.specs if name.startswith("clip:")), "clip")
+    encoder, files = text_encoder(feature, weights.get(feature)), Stream("picture", [f"{folder}/qid{{}}.npz"])
     (root / folder).mkdir(exist_ok=True)
     queries = sorted(queries, key=lambda query: len(query.text))
     with Progress("Encoding queries", len(queries)) as progress:
         for start in range(0, len(queries), _QUERIES_A_BATCH):
             batch = queries[start : start + _QUERIES_A_BATCH]
-            for query, (states, pooled) in zip(batch, encoder.states([query.text for query in batch]), strict=True):
+            for query, text in zip(batch, encoder.states([query.text for query in batch]), strict=True):
+                states, pooled = text.tokens, text.embedding
                 np.savez(files.paths(root, str(query.qid))[0], last_hidden_state=states, pooler_output=pooled)
             progress.update(start, f"{start}/{len(queries)}")
     return [] if states.shape[1] == 512 else [f"Set the text feature width (t_feat_dim) to {states.shape[1]}."]

@@ -5,9 +5,8 @@ from typing import TYPE_CHECKING
 
 from avfeat.api.footage import Videos
 from avfeat.backbones.catalog import backbone_card
-from avfeat.backbones.clip import TextEncoder
-from avfeat.backbones.weights import find_checkpoint
 from avfeat.cards import BackboneCard
+from avfeat.engines import text
 from avfeat.errors import AvfeatError, UsageError
 from avfeat.files import PathLike
 from avfeat.search.combined import AllOf, AnyOf
@@ -62,16 +61,14 @@ class Scorers:
 
 def text_encoder(
     store: Store | None, names: list[str], weights: Mapping[str, PathLike]
-) -> tuple[BackboneCard, TextEncoder]:
-    """The text side of the very CLIP that made a store's features."""
+) -> tuple[BackboneCard, text.TextEncoder]:
+    """The text side of the very model that made a store's features."""
     if store is None:
-        own = backbone_card(names[0] if names else "clip")
-        return own, TextEncoder(own, find_checkpoint(own, weights.get(own.name)).path)
-    clips = names or [name for name in store.specs if name.partition(":")[0] == "clip"]
-    card = backbone_card(clips[0]) if clips else None
-    if not card or card.name not in store.specs or card.builder != "avfeat.backbones.clip":
+        feature = names[0] if names else "clip"
+        card = backbone_card(feature)
+        return card, text.text_encoder(feature, weights.get(card.name))
+    readers = [name for name in names or store.specs if text.reads_text(name)]
+    stored = backbone_card(readers[0]) if readers else None
+    if not stored or stored.name not in store.specs:
         raise AvfeatError(f"Prompts need CLIP features, and {store.path} has {', '.join(store.specs)}. Extract clip.")
-    checkpoint, spec = find_checkpoint(card, weights.get(card.name)), store.specs[card.name]
-    if not spec.imported and checkpoint.sha256 != spec.weights:
-        raise AvfeatError(f"{store.path} was extracted with other {card.name} weights. Name them with --weights.")
-    return card, TextEncoder(card, checkpoint.path)
+    return stored, text.text_encoder(readers[0], weights.get(stored.name), store.specs[stored.name])

@@ -39,7 +39,7 @@ def read_state(card: BackboneCard, path: Path, key: str = "") -> dict[str, Tenso
                 state = torch.load(path, "cpu", weights_only=True, mmap=zipfile.is_zipfile(path))
         return {name.removeprefix("module."): tensor for name, tensor in state.get(key, state).items()}
     except Exception as error:  # A damaged file can raise nearly anything.
-        raise _wrong(card, path, "it is empty, cut short, or holds more than tensors") from error
+        raise wrong_checkpoint(card, path, "it is empty, cut short, or holds more than tensors") from error
 
 
 def load_whole(
@@ -50,12 +50,19 @@ def load_whole(
         network = make()
     shapes = {name: t.shape for name, t in network.state_dict().items() if not name.endswith("num_batches_tracked")}
     if absent := [name for name, shape in shapes.items() if getattr(state.get(name), "shape", None) != shape]:
-        raise _wrong(card, path, f"it lacks {some(absent, 3)}, in the right shape")
+        raise wrong_checkpoint(card, path, f"it lacks {some(absent, 3)}, in the right shape")
     if extra := [n for n in state if n not in shapes and not n.startswith(spare) and not n.endswith("batches_tracked")]:
-        raise _wrong(card, path, f"it also holds {some(extra, 3)}")
+        raise wrong_checkpoint(card, path, f"it also holds {some(extra, 3)}")
     tensors = {name: state[name].float() if state[name].is_floating_point() else state[name] for name in shapes}
     network.load_state_dict(tensors, strict=False, assign=True)
     return network.eval().requires_grad_(False)
+
+
+def refuse_remote_code() -> None:
+    """open_clip calls transformers without saying no, and transformers would then offer to run a publisher's code."""
+    from transformers import dynamic_module_utils
+
+    dynamic_module_utils.TIME_OUT_REMOTE_CODE = 0
 
 
 class _NoInitialising(TorchFunctionMode):
@@ -68,7 +75,7 @@ class _NoInitialising(TorchFunctionMode):
         return func(*args, **kwargs)
 
 
-def _wrong(card: BackboneCard, path: Path, reason: str) -> AvfeatError:
+def wrong_checkpoint(card: BackboneCard, path: Path, reason: str) -> AvfeatError:
     return AvfeatError(
         f"{path} is not a checkpoint for {card.name}: {reason}. Expected a file like {card.weights.file}."
     )

@@ -5,9 +5,9 @@ from pathlib import Path
 import torch
 from torch import Tensor, nn
 
+from avfeat.backbones.downloads import no_hub_telemetry
 from avfeat.backbones.layers import LogMel
 from avfeat.backbones.loading import load_whole, read_state
-from avfeat.backbones.weights import no_hub_telemetry
 from avfeat.cards import BackboneCard
 
 _WINDOW, _HOP, _PREFIX = 400, 160, "model.encoder."

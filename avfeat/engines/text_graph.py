@@ -1,0 +1,154 @@
+"""Running a text tower: as an OpenVINO graph that is converted once and then needs no torch, or else in torch."""
+
+import html
+import io
+import mmap
+import threading
+import warnings
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+from tokenizers import Tokenizer
+
+from avfeat.backbones.towers import TextTower
+from avfeat.backbones.weights import Checkpoint
+from avfeat.cards import BackboneCard
+from avfeat.engines.choice import has_openvino
+from avfeat.engines.openvino import LEAST_COSINE, ConversionError, import_openvino
+from avfeat.errors import AvfeatError
+from avfeat.files import cache_dir, key_of, sha256, write_bytes
+from avfeat.observer import note
+
+Run = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
+_CONFIG = {"INFERENCE_PRECISION_HINT": "f32", "ENABLE_CPU_PINNING": False}
+# A converted tower is kept only if it agrees with the publisher's on these, which differ in length and in script.
+_TRIALS = [
+    "a photo of a dog",
+    "The  Chef's 2 KNIVES, on a well_worn board!",
+    "café über niño, собака, 犬 🙂",
+    "sky",
+    "far too many words " * 200,
+]
+
+
+@dataclass(frozen=True)
+class TextEngine:
+    tokenize: Callable[[str], list[int]]
+    run: Run  # from (batch, tokens) int64 to (batch, tokens, state width) and (batch, width)
+    vocabulary: int
+    padding: int | None
+
+
+class _Facts(msgspec.Struct):
+    """What is saved beside a graph."""
+
+    tokenizer: msgspec.Raw
+    vocabulary: int
+    padding: int | None
+    fixes_text: bool
+
+
+def load_text_engine(card: BackboneCard, checkpoint: Checkpoint) -> TextEngine:
+    if not has_openvino():
+        return _eager_engine(card.module().build_text(card, checkpoint.path))
+    core = import_openvino().Core()
+    path = _graph_path(core, card, checkpoint)
+    with suppress(OSError, ValueError, RuntimeError):  # absent or damaged, so it is made again
+        return _saved_engine(core, path)
+    tower = card.module().build_text(card, checkpoint.path)
+    note(f"Converting the {card.name} text encoder for this processor, once")
+    try:
+        return _convert(core, tower, path)
+    except ConversionError as error:
+        note(f"OpenVINO cannot run the {card.name} text encoder ({error}), so it runs in torch, which starts slowly.")
+        return _eager_engine(tower)
+
+
+def _graph_path(core: Any, card: BackboneCard, checkpoint: Checkpoint) -> Path:
+    machine = [core.get_property("CPU", name) for name in ("FULL_DEVICE_NAME", "OPTIMIZATION_CAPABILITIES")]
+    code = [sha256(card.builder_file()), sha256(Path(__file__))]
+    key = key_of(checkpoint.sha256, card.options, import_openvino().__version__, machine, code)
+    return cache_dir() / "graphs" / f"{card.name.partition(':')[0]}-text-{key}.blob"
+
+
+def _saved_engine(core: Any, path: Path) -> TextEngine:
+    facts = msgspec.json.decode(path.with_suffix(".json").read_bytes(), type=_Facts)
+    with path.open("rb") as file:
+        mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY)
+    tensor = import_openvino().Tensor(np.frombuffer(mapped, np.uint8), shared_memory=True)
+    return _graph_engine(core.import_model(tensor, "CPU", _CONFIG), facts, keep_alive=tensor)
+
+
+def _graph_engine(compiled: Any, facts: _Facts, keep_alive: object = None) -> TextEngine:
+    tokenizer, request = Tokenizer.from_buffer(bytes(facts.tokenizer)), compiled.create_infer_request()
+    one_at_a_time = threading.Lock()
+
+    def tokenize(text: str) -> list[int]:
+        return tokenizer.encode(_repaired(text) if facts.fixes_text else text).ids
+
+    def run(tokens: np.ndarray, _constants: object = keep_alive) -> tuple[np.ndarray, np.ndarray]:
+        with one_at_a_time:
+            outputs = request.infer([tokens])
+        return outputs[0], outputs[1]
+
+    return TextEngine(tokenize, run, facts.vocabulary, facts.padding)
+
+
+def _eager_engine(tower: TextTower) -> TextEngine:
+    import torch
+
+    def run(tokens: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        with torch.no_grad():
+            states, embeddings = tower.network(torch.from_numpy(tokens))
+        return states.numpy(), embeddings.numpy()
+
+    return TextEngine(tower.tokenize, run, tower.vocabulary, tower.padding)
+
+
+def _convert(core: Any, tower: TextTower, path: Path) -> TextEngine:
+    import torch
+
+    if not tower.portable_tokenizer:
+        raise ConversionError("its tokenizer has no portable form")
+    facts = _Facts(msgspec.Raw(tower.portable_tokenizer.to_str()), tower.vocabulary, tower.padding, tower.fixes_text)
+    example = torch.tensor([tower.tokenize(_TRIALS[0])] * 2)
+    shape = [-1, -1 if tower.padding is None else example.shape[1]]
+    try:
+        with warnings.catch_warnings(action="ignore"), torch.no_grad():
+            model = import_openvino().convert_model(tower.network.eval(), example_input=example, input=[shape])
+        compiled = core.compile_model(model, "CPU", _CONFIG)
+        engine = _graph_engine(compiled, facts)
+        _check(engine, _eager_engine(tower))
+    except Exception as error:  # The converter has no one type of error.
+        raise ConversionError(str(error).strip().splitlines()[-1]) from error
+    try:
+        compiled.export_model(blob := io.BytesIO())
+        write_bytes(path.with_suffix(".json"), msgspec.json.encode(facts))
+        write_bytes(path, blob.getbuffer())
+    except AvfeatError as error:
+        note(f"The graph is not kept. {error}")
+    return engine
+
+
+def _check(converted: TextEngine, reference: TextEngine) -> None:
+    for text in _TRIALS:
+        tokens = reference.tokenize(text)
+        if converted.tokenize(text) != tokens:
+            raise ConversionError("its tokens differ from the publisher's")
+        found, expected = (engine.run(np.array([tokens], np.int64))[1][0] for engine in (converted, reference))
+        if not found @ expected >= LEAST_COSINE * np.linalg.norm(found) * np.linalg.norm(expected):
+            raise ConversionError("its results differ from torch's")
+
+
+def _repaired(text: str) -> str:
+    """Straight quotes, plain letters for ligatures, and no HTML entities, as in open_clip's training."""
+    if text.isascii() and text.isprintable() and "&" not in text:  # nothing to repair, and ftfy is slow to import
+        return text
+    import ftfy
+
+    return html.unescape(html.unescape(ftfy.fix_text(text)))
