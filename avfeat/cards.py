@@ -128,11 +128,11 @@ class BackboneCard(Struct, frozen=True, forbid_unknown_fields=True, tag="backbon
 
 class ModelCard(Struct, frozen=True, forbid_unknown_fields=True, tag="model", tag_field="kind"):
     name: str
-    summary: str
-    network: str  # module:class
-    method: Literal["meta", "weak", "stacking"]
-    options: dict[str, Any]  # the network's arguments
-    training: dict[str, Any]  # every training setting that applies, with its default
+    network: str  # module:class, or file.py:class beside the card
+    method: str = "supervised"  # a module of avfeat.learning.methods
+    summary: str = ""
+    options: dict[str, Any] = {}  # the network's arguments
+    training: dict[str, Any] = {}  # the method's settings, where they differ from its defaults
     paper: dict[str, Any] = {}  # what `--set schedule=paper` changes
 
 
@@ -172,11 +172,6 @@ def read_backbone_card(path: Path) -> BackboneCard:
     builder = str(path.parent / card.builder) if card.builder.endswith(".py") else card.builder
     local = str(path.parent / Path(card.weights.path).expanduser()) if card.weights.path else ""
     return msgspec.structs.replace(card, builder=builder, weights=msgspec.structs.replace(card.weights, path=local))
-
-
-def model_card(name: str) -> ModelCard:
-    cards = built_in(ModelCard)
-    return cards[choose("model", name, cards)]
 
 
 def read_pipeline(name: PathLike) -> Pipeline:

@@ -6,15 +6,15 @@ from typing import Any
 import msgspec
 from filelock import FileLock, Timeout
 
-from avfeat.cards import feature_names, model_card
+from avfeat.cards import feature_names
 from avfeat.engines.devices import resolve_devices
 from avfeat.errors import AvfeatError
 from avfeat.files import PathLike, as_path, holds_other_files, read_json_lines, sweep, write_json
 from avfeat.learning import run
-from avfeat.learning.examples import Corpus
+from avfeat.learning.method import Epoch
+from avfeat.learning.models import find_model
 from avfeat.learning.plan import plan_run
 from avfeat.learning.trainer import Trainer
-from avfeat.metrics.figures import metrics_of
 from avfeat.observer import note
 from avfeat.store import open_store
 
@@ -23,15 +23,16 @@ from avfeat.store import open_store
 class Training:
     path: Path
     record: run.Record
-    log: list[dict[str, Any]]  # a line an epoch
+    log: list[dict[str, Any]]  # one line per epoch
     validation_metric: str
+    verdict: str  # how well it did on labels that it was not fitted to, in plain words
 
 
 def train(
     store: PathLike,
     output: PathLike,
     *,
-    model: str = "blend",
+    model: PathLike = "blend",
     labels: PathLike | None = None,
     split: str | None = None,
     seed: int = 0,
@@ -42,30 +43,39 @@ def train(
     overwrite: bool = False,
 ) -> Training:
     """Train a highlight detector on a store, into the folder `output`. Called again, it resumes."""
-    card, opened, folder = model_card(model), open_store(store), as_path(output)
-    labels_path = as_path(labels) if labels else None
-    record, seen = plan_run(opened, card, labels_path, split, seed, settings or {}, feature_names(features), pipeline)
-    corpus = Corpus(opened, record.inputs(), seen, resolve_devices(device)[0])
-    record.new_network()  # Refuse impossible settings before anything is written or overwritten.
+    folder = as_path(output)
+    plan = plan_run(
+        open_store(store),
+        find_model(model),
+        labels=as_path(labels) if labels else None,
+        split=split,
+        seed=seed,
+        settings=settings or {},
+        features=feature_names(features),
+        pipeline=pipeline,
+    )
+    record, method, chosen_device = plan.blueprint.record, plan.blueprint.method, resolve_devices(device)[0]
+    plan.blueprint.new_network()  # Refuse impossible settings before anything is written or overwritten.
     if holds_other_files(folder) and not (folder / run.RECORD).exists():
         raise AvfeatError(f"{folder} exists and is not an avfeat run. Give -o a new or empty folder.")
     folder.mkdir(parents=True, exist_ok=True)
-    metric = "minus the loss on tags" if card.method == "weak" else metrics_of(record.dataset)[0].name
+    metric = method.validation_name(record.dataset)
     try:
         with FileLock(folder / ".lock", timeout=0):
             _claim(folder, record, overwrite)
             if (folder / run.WEIGHTS).exists():
                 note(f"{folder} is already trained with these settings.")
-                return Training(folder, record, read_json_lines(folder / run.LOG, dict[str, Any]), metric)
-            log = Trainer(folder, record, corpus).train()
+                log = read_json_lines(folder / run.LOG, Epoch)
+            else:
+                log = Trainer(folder, plan, chosen_device).train()
+                from avfeat.learning.curves import plot_curves
+
+                plot_curves(log, folder / run.CURVES, metric)
     except Timeout as error:
         raise AvfeatError(
             f"Another `avfeat train` is writing {folder}. Wait for it, or give -o another folder."
         ) from error
-    from avfeat.learning.curves import plot_curves
-
-    plot_curves(log, folder / run.CURVES, metric)
-    return Training(folder, record, log, metric)
+    return Training(folder, record, msgspec.to_builtins(log), metric, method.verdict(log, record.dataset))
 
 
 def _claim(folder: Path, record: run.Record, overwrite: bool) -> None:
@@ -74,15 +84,17 @@ def _claim(folder: Path, record: run.Record, overwrite: bool) -> None:
             (folder / name).unlink(missing_ok=True)
     elif (folder / run.RECORD).exists():
         old, new = (_flat(each) for each in (run.read_record(folder), record))
-        if changed := [key for key in new if old.get(key) != new[key]]:
+        if changed := [key for key in new if old.get(key, new[key]) != new[key]]:
             raise AvfeatError(
                 f"{folder} holds a run that differs in {', '.join(changed)}. "
                 "Give -o another folder, or pass --overwrite to replace it."
             )
-    write_json(folder / run.RECORD, record)
+    if not (folder / run.WEIGHTS).exists():
+        write_json(folder / run.RECORD, record)
     sweep(folder)
 
 
 def _flat(record: run.Record) -> dict[str, Any]:
     fields = msgspec.json.decode(msgspec.json.encode(record))
+    del fields["card"], fields["format_version"]  # A card may move, and a finished run of an older version is good.
     return fields.pop("settings") | fields.pop("options") | fields

@@ -1,41 +1,45 @@
 """A picture of a run's log."""
 
-from itertools import groupby
+from collections import defaultdict
 from pathlib import Path
-from typing import Any
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from avfeat.files import replacing
+from avfeat.learning.method import Epoch
 
 
-def plot_curves(log: list[dict[str, Any]], path: Path, validation: str) -> None:
-    """With a network a topic, each curve is their mean."""
-    runs = [list(lines) for _, lines in groupby(log, key=lambda line: line["topic"])]
-    rows = [[line["losses"] | {"": line["validation"]} for line in lines] for lines in runs]
-    longest = max(runs, key=len)
+def plot_curves(log: list[Epoch], path: Path, validation_name: str) -> None:
+    """With one network per topic, each curve is their mean."""
+    steps = list(dict.fromkeys((line.stage, line.epoch) for line in log))
+    numbers = {step: number for number, step in enumerate(steps, 1)}
+    losses: dict[str, dict[int, list[float]]] = defaultdict(lambda: defaultdict(list))
+    validation: dict[int, list[float]] = defaultdict(list)
+    for line in log:
+        number = numbers[line.stage, line.epoch]
+        for name, loss in line.losses.items():
+            losses[name][number].append(loss)
+        if line.validation is not None:
+            validation[number].append(line.validation)
+    panels = {"Training loss": losses}
+    if validation:
+        panels[f"Validation: {validation_name}"] = {validation_name: validation}
     figure = Figure(figsize=(9, 3.4), layout="constrained")
-    losses, figures = figure.subplots(1, 2)
-    for name in dict.fromkeys(name for lines in rows for line in lines for name in line):
-        seen = [
-            [lines[i][name] for lines in rows if i < len(lines) and lines[i].get(name) is not None]
-            for i in range(len(longest))
-        ]
-        means = [np.mean(values) if values else np.nan for values in seen]
-        (losses if name else figures).plot(range(1, len(means) + 1), means, marker=".", label=name)
-    for axes, title in ((losses, "Training loss"), (figures, f"Validation: {validation}")):
+    for axes, (title, curves) in zip(figure.subplots(1, len(panels), squeeze=False)[0], panels.items(), strict=True):
+        for name, values in curves.items():
+            axes.plot(list(values), [np.mean(each) for each in values.values()], marker=".", label=name)
         axes.set(title=title, xlabel="epoch")
         axes.xaxis.get_major_locator().set_params(integer=True)
-        for place, line in enumerate(longest):
-            if place and line["epoch"] == 1:
-                axes.axvline(place + 0.5, color="grey", linestyle=":")
-                axes.text(
-                    place + 0.7, 0.98, line["stage"], transform=axes.get_xaxis_transform(), va="top", color="grey"
-                )
-    if all(line["validation"] is None for line in log):
-        figures.remove()
-        losses.set_subplotspec(figure.add_gridspec()[0])
-    losses.legend()
+        axes.legend()
+        _mark_stages(axes, steps)
     with replacing(path) as temporary:
         figure.savefig(temporary, dpi=110)
+
+
+def _mark_stages(axes: Axes, steps: list[tuple[str, int]]) -> None:
+    for place, (stage, epoch) in enumerate(steps):
+        if place and epoch == 1:
+            axes.axvline(place + 0.5, color="grey", linestyle=":")
+            axes.text(place + 0.7, 0.98, stage, transform=axes.get_xaxis_transform(), va="top", color="grey")

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from math import ceil
+from typing import TypeVar
 
 import numpy as np
 import torch
@@ -9,19 +11,19 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from avfeat.errors import AvfeatError
-from avfeat.learning.settings import Settings
+from avfeat.learning.settings import GradientSettings, Settings
 from avfeat.networks.clips import Clips, Shape
 from avfeat.store import Spec, Store, Video
 from avfeat.store.labels import Labels
 
-_LENGTH = 10.0  # of a feature vector; far shorter ones are drowned by the biases, and the streams collapse
 _VIDEOS_FOR_STATISTICS = 256
 CACHE_BYTES = 1 << 30  # Videos past this are read again on each pass.
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
 class Example:
-    """One video, or a window of one. Every tensor has a row a clip."""
+    """One video, or a window of one. Every tensor has one row per clip."""
 
     picture: Tensor
     sound: Tensor
@@ -29,6 +31,7 @@ class Example:
     target: Tensor  # zeros without labels
     has_audio: bool
     topic: int
+    video: str = ""
 
     def __len__(self) -> int:
         return len(self.picture)
@@ -45,15 +48,19 @@ class Inputs:
 
     def __init__(self, specs: Mapping[str, Spec], settings: Settings, topics: Sequence[str]) -> None:
         self.specs, self.settings, self.topics = specs, settings, list(topics)
-        groups = [[name for name in sorted(specs) if specs[name].modality == kind] for kind in ("picture", "sound")]
-        self.first, self.second = groups if groups[0] else groups[::-1]
-        widths = [sum(specs[name].width for name in names) for names in (self.first, self.second)]
-        self.shape = Shape(widths[0], max(widths[1], 1), len(self.topics))
+        pictures = [name for name in sorted(specs) if specs[name].modality == "picture"]
+        sounds = [name for name in sorted(specs) if specs[name].modality == "sound"]
+        self.first, self.second = (pictures, sounds) if pictures else (sounds, [])
+        self.shape = Shape(
+            picture=sum(specs[name].width for name in self.first),
+            sound=sum(specs[name].width for name in self.second) or 1,
+            topics=len(self.topics),
+        )
         self.statistics: dict[str, Tensor] = {}  # of the training videos: each feature's `mean` and `length`
 
     def fit(self, store: Store, videos: Sequence[str]) -> None:
         """The mean is most of each raw vector, and would hide what varies."""
-        sample = videos[:: -(-len(videos) // _VIDEOS_FOR_STATISTICS)]
+        sample = evenly(videos, _VIDEOS_FOR_STATISTICS)
         for name in self.specs:
             if self.settings.scale == "corpus":
                 lengths = [self._rooted(video, name).norm(dim=1).mean() for video in store.read_all(sample, [name])]
@@ -71,6 +78,7 @@ class Inputs:
             target=torch.tensor(target) if len(target) else torch.zeros(clips),
             has_audio=video.has_audio and bool(self.second),
             topic=self.topics.index(topic) if topic in self.topics else -1,
+            video=video.id,
         )
 
     def _stream(self, video: Video, names: list[str]) -> Tensor:
@@ -85,7 +93,7 @@ class Inputs:
         lengths = rows.norm(dim=1, keepdim=True)
         if not lengths.isfinite().all():
             raise AvfeatError(f"The {name} features of {video.id} are not finite. Run `avfeat info STORE --verify`.")
-        return rows * (_LENGTH / self.statistics.get(f"length.{name}", lengths).clamp(min=1e-12))
+        return rows * (self.settings.length / self.statistics.get(f"length.{name}", lengths).clamp(min=1e-12))
 
     def _rooted(self, video: Video, name: str) -> Tensor:
         rows = torch.from_numpy(video.features[name])
@@ -93,38 +101,35 @@ class Inputs:
 
 
 class Corpus:
-    """Labelled videos, read from the store as they are needed."""
+    """Training videos, read from the store as they are needed."""
 
     def __init__(self, store: Store, inputs: Inputs, labels: Mapping[str, Labels], device: str) -> None:
         self.store, self.inputs, self.labels, self.device = store, inputs, labels, device
         self._cache: dict[str, Example] = {}
-        self._room = CACHE_BYTES
+        self._free_bytes = CACHE_BYTES
 
     def __getitem__(self, video: str) -> Example:
         if video in self._cache:
             return self._cache[video]
-        labels = self.labels[video]
-        target, share = labels.target, self.inputs.settings.votes
-        if share and any(labels.votes):  # YouTube's crowd votes, as a second opinion
-            target = ((1 - share) * np.array(target) + share * np.array(labels.votes) / max(labels.votes)).tolist()
-        example = self.inputs.example(self.store.read(video, self.inputs.specs), labels.topic, target)
-        if (size := example.picture.nbytes + example.sound.nbytes) <= self._room:
+        labels = self.labels.get(video, Labels())
+        example = self.inputs.example(self.store.read(video, self.inputs.specs), labels.topic, labels.target)
+        if (size := example.picture.nbytes + example.sound.nbytes) <= self._free_bytes:
             self._cache[video] = example
-            self._room -= size
+            self._free_bytes -= size
         return example
 
     def crop(self, video: str, size: int, random: np.random.Generator) -> Example:
         example = self[video]
         return example.window(int(random.integers(max(len(example) - size, 0) + 1)), size)
 
-    def epoch(self, videos: Sequence[str], settings: Settings, random: np.random.Generator) -> Iterator[list[Example]]:
-        """Shuffled batches of like length. A long video counts once a window; a small corpus is passed over again."""
+    def epoch(self, videos: Sequence[str], settings: GradientSettings, random: np.random.Generator) -> Iterator[list[Example]]:
+        """Shuffled batches of similar length. A long video counts once per window; a small corpus is repeated."""
         clips = {video: self.store.entry(video).clips for video in videos}
-        turns = [video for video in videos for _ in range(-(-clips[video] // settings.window))]
+        turns = [video for video in videos for _ in range(ceil(clips[video] / settings.window))]
         steps = 0
         while steps < max(settings.least_steps, 1):
             order = sorted(turns, key=lambda video: clips[video] * random.uniform(0.7, 1.3))
-            for batch in random.permutation(-(-len(order) // settings.batch)):
+            for batch in random.permutation(ceil(len(order) / settings.batch)):
                 chosen = order[batch * settings.batch :][: settings.batch]
                 yield [self.crop(video, settings.window, random) for video in chosen]
                 steps += 1
@@ -139,6 +144,17 @@ def collate(examples: Sequence[Example], device: str) -> tuple[Clips, Tensor]:
 
     lengths, has_audio, topic = torch.tensor([[len(e), e.has_audio, e.topic] for e in examples], device=device).T
     mask = torch.arange(max(map(len, examples)), device=device) < lengths[:, None]
-    return Clips(padded("picture"), padded("sound"), mask, has_audio.bool(), padded("position"), topic), padded(
-        "target"
+    clips = Clips(
+        picture=padded("picture"),
+        sound=padded("sound"),
+        mask=mask,
+        has_audio=has_audio.bool(),
+        position=padded("position"),
+        topic=topic,
     )
+    return clips, padded("target")
+
+
+def evenly(items: Sequence[T], most: int) -> Sequence[T]:
+    """At most `most` of the items, evenly spaced."""
+    return items[:: ceil(len(items) / most) or 1]

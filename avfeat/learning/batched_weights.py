@@ -1,17 +1,20 @@
 """SGD on every video of a batch at once, each from the same weights, without copying or changing a weight.
 
-One step changes a linear layer's weights by -rate * G'X, where X holds the layer's inputs and G the gradients at its
-outputs, a row a clip. So the adapted layer gives xW' - rate * (xX')G. That is exact, the product with W is shared by
-the whole batch, and for an input projection, whose x is always X, both xW' and the Gram matrix xX' are computed once.
+One step changes a linear layer's weights W by -rate * G'X, where X holds the layer's inputs and G the gradients at its
+outputs, one row per clip. So the adapted layer gives xW' - rate * (xX')G. That is exact, and the product with W is
+shared by the whole batch. For an input projection x is always X, so both xW' and the Gram matrix xX' are computed once.
 """
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 import torch.nn.functional as F
-from torch import Tensor
+from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
+
+_PLAIN_LAYERS = (nn.Sequential, nn.ModuleList, nn.ParameterList, nn.ReLU, nn.GELU, nn.Dropout)
+T = TypeVar("T")
 
 
 class _Layer:
@@ -51,8 +54,9 @@ class _Linear(_Layer):
             return
         if self.inputs is not None and self.changes is not None:
             inputs, change = torch.cat([self.inputs, inputs], 1), torch.cat([self.changes, change], 1)
-        wide, high = self.weight.shape
-        if self.dense is None and inputs.shape[1] * (wide + high) < 0.75 * wide * high:
+        rank, (rows, columns) = inputs.shape[1], self.weight.shape
+        factors_are_cheaper = rank * (rows + columns) < 0.75 * rows * columns
+        if self.dense is None and factors_are_cheaper:
             self.inputs, self.changes = inputs, change
         else:
             self.dense = torch.baddbmm(self.weight.T if self.dense is None else self.dense, inputs.mT, change)
@@ -77,7 +81,7 @@ class _LayerNorm(_Layer):
 
 
 class _Positions(_Layer):
-    """An embedding that each video reads once, a row a clip."""
+    """An embedding that each video reads once, one row per clip."""
 
     def __init__(self) -> None:
         self.change: Tensor | float = 0.0
@@ -92,11 +96,8 @@ class _Positions(_Layer):
 _KINDS: dict[Callable[..., Tensor], type] = {F.linear: _Linear, F.layer_norm: _LayerNorm, F.embedding: _Positions}
 
 
-class Adapted(TorchFunctionMode):
-    """Within `with adapted:`, the layers that own `parameters` run with each video's own weights.
-
-    They may be linear layers with biases, LayerNorms and position embeddings, on (videos, clips, width) tensors.
-    """
+class BatchedWeights(TorchFunctionMode):
+    """Intercepts the calls of the layers that own `parameters`, and gives each video its own weights there."""
 
     def __init__(self, parameters: Iterable[Tensor]) -> None:
         super().__init__()
@@ -115,32 +116,50 @@ class Adapted(TorchFunctionMode):
         self._calls.append((self._layers[key], inputs, outputs))
         return outputs
 
-    def step(self, loss: Tensor, outputs: Sequence[Tensor], rate: float, second_order: bool = False) -> None:
-        """Descend on each video's `loss`, through the calls made since the last step.
+    def call(self, function: Callable[..., T], *arguments: Any) -> T:
+        with self:
+            return function(*arguments)
 
-        The gradient flows through `outputs` alone, which detaches the loss's other arguments from this step and yet
-        leaves them in the graph that a second-order meta-gradient follows.
-        """
-        seeds = torch.autograd.grad(-rate * loss.sum(), outputs, create_graph=second_order)
+    def step(self, outputs: Sequence[Tensor], seeds: Sequence[Tensor], second_order: bool) -> None:
+        """Add to the weights the gradient that `seeds` send back from `outputs`, through the calls since the last."""
         taps = [output for _, _, output in self._calls]
         changes = torch.autograd.grad(
             outputs, taps, seeds, retain_graph=True, create_graph=second_order, allow_unused=True
         )
         for (layer, inputs, _), change in zip(self._calls, changes, strict=True):
-            if change is not None:  # Left until the layer next runs: after the last step, the hallucinators never do.
+            if change is not None:  # applied when the layer next runs, which it may never do
                 self._pending[layer] = inputs if second_order else inputs.detach(), change
         self._calls = []
+
+    def moved(self, norm: nn.LayerNorm) -> tuple[Any, Any]:
+        """How far a LayerNorm's scale and shift have moved."""
+        layer = self._current(self._layers.get(id(norm.weight)) or _LayerNorm())
+        return layer.scale, layer.shift
+
+    def nudge(self, norm: nn.LayerNorm, scale: Any, shift: Any) -> None:
+        if layer := self._layers.get(id(norm.weight)):
+            layer.scale, layer.shift = layer.scale + scale, layer.shift + shift
 
     def _current(self, layer: Any) -> Any:
         if layer in self._pending:
             layer.update(*self._pending.pop(layer))
         return layer
 
-    def moved(self, norm: torch.nn.LayerNorm) -> tuple[Any, Any]:
-        """How far a LayerNorm's scale and shift have moved."""
-        layer = self._current(self._layers.get(id(norm.weight)) or _LayerNorm())
-        return layer.scale, layer.shift
 
-    def nudge(self, norm: torch.nn.LayerNorm, scale: Any, shift: Any) -> None:
-        if layer := self._layers.get(id(norm.weight)):
-            layer.scale, layer.shift = layer.scale + scale, layer.shift + shift
+def has_known_layers(network: nn.Module) -> bool:
+    """Whether `BatchedWeights` is exact for this network, which also means that it masks padding.
+
+    That holds for avfeat's own layers, if no weight is frozen or used twice and no hook steps in.
+    """
+    parameters = [parameter for _, parameter in network.named_parameters(remove_duplicate=False)]
+    if len(set(parameters)) < len(parameters) or not all(parameter.requires_grad for parameter in parameters):
+        return False
+    return all(map(_is_known, network.modules()))
+
+
+def _is_known(module: nn.Module) -> bool:
+    if module._forward_hooks or module._forward_pre_hooks:
+        return False
+    if type(module) in (nn.Linear, nn.LayerNorm):
+        return module.bias is not None
+    return type(module) in _PLAIN_LAYERS or type(module).__module__.startswith("avfeat.networks.")

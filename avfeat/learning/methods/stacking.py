@@ -7,18 +7,23 @@ then decide how much each counts, how far scores are smoothed, and how they beco
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import ClassVar
 
 import numpy as np
 import torch
+from msgspec import structs
 from scipy.optimize import minimize, nnls
 from scipy.special import expit
 from torch import Tensor
 
 from avfeat.errors import AvfeatError
 from avfeat.learning.examples import collate
-from avfeat.learning.stages import Stage, Task, validation_figure
+from avfeat.learning.inference import BatchPrediction, Detector
+from avfeat.learning.method import Method, Stage, Task
+from avfeat.learning.settings import Settings, Share
 from avfeat.networks.blend import smooth, streams, variance
 from avfeat.networks.clips import Clips
+from avfeat.store.labels import Labels
 
 MOST_WIDTH = 8192  # of a stream: each fold holds a square matrix this wide
 STRENGTHS = (0.1, 0.4, 1.6)  # Each video weighs 1, and its rows have length 1.
@@ -45,19 +50,53 @@ class _HeldOut:
         return smooth(self.orders[None], torch.ones(1, len(self.target), dtype=torch.bool), share, longest)[0]
 
 
-def stages(task: Task) -> list[Stage]:
-    if (width := max(task.corpus.inputs.shape[:2])) > MOST_WIDTH:
-        raise AvfeatError(
-            f"blend takes at most {MOST_WIDTH} numbers a clip of picture or of sound, and these features have {width}. "
-            "Choose fewer with --features, or use --model jav."
-        )
-    return [Stage("stacking", 1, 0.0, partial(_epoch, task), lambda: validation_figure(task, "none"))]
+class StackingSettings(Settings, frozen=True):
+    per_topic: bool = False
+    adapt: str = "look-alikes"
+    stack: bool = True
+    smooth: bool = True
+    votes: Share = 0.5
 
 
-def _epoch(task: Task, random: np.random.Generator) -> Iterator[dict[str, float]]:
-    with torch.no_grad():
-        error = _fit(task, random)
-    yield {"held-out error": error}
+class Stacking(Method[StackingSettings]):
+    settings_type: ClassVar[type[Settings]] = StackingSettings
+    adaptations = ("look-alikes",)
+
+    @property
+    def per_topic(self) -> bool:
+        return self.settings.per_topic
+
+    @property
+    def default_adaptation(self) -> str:
+        return self.settings.adapt
+
+    def visible(self, labels: Labels) -> Labels:
+        """A crowd's votes, where a dataset has them, join the target as a second opinion."""
+        if not any(labels.votes):
+            return labels
+        share, votes = self.settings.votes, np.array(labels.votes)
+        target = (1 - share) * np.array(labels.target) + share * votes / votes.max()
+        return structs.replace(labels, target=target.tolist())
+
+    def stages(self, task: Task) -> list[Stage]:
+        shape = task.corpus.inputs.shape
+        if (width := max(shape.picture, shape.sound)) > MOST_WIDTH:
+            raise AvfeatError(
+                f"blend takes at most {MOST_WIDTH} numbers per clip of picture or of sound, and these features have "
+                f"{width}. Choose fewer with --features, or use --model jav."
+            )
+        return [Stage("stacking", partial(self._epoch, task), partial(self.validation_figure, task))]
+
+    def predict(self, detector: Detector, adaptation: str, clips: Clips) -> BatchPrediction:
+        network = detector.network
+        if adaptation == "none":
+            return BatchPrediction(network(clips))
+        return BatchPrediction(network(clips, adapt=True), unadapted=network(clips))
+
+    def _epoch(self, task: Task, random: np.random.Generator) -> Iterator[dict[str, float]]:
+        with torch.no_grad():
+            error = _fit(task, random)
+        yield {"held-out error": error}
 
 
 def _fit(task: Task, random: np.random.Generator) -> float:
@@ -71,8 +110,8 @@ def _fit(task: Task, random: np.random.Generator) -> float:
         scores = torch.cat([torch.cat(design, 1)[0] @ weights for design, weights in pairs], 1).cpu()
         held_out.append(_HeldOut(scores[:-1], scores[-1], target.cpu()))
     longest = torch.tensor(float(max(len(each.target) for each in held_out)))
-    shares = SMOOTHINGS if task.settings.smooth else (0.0,)
-    fits = [(*_mix(held_out, share, longest, task.settings.stack), share) for share in shares]
+    shares = SMOOTHINGS if task.corpus.inputs.settings.smooth else (0.0,)
+    fits = [(*_mix(held_out, share, longest, task.corpus.inputs.settings.stack), share) for share in shares]
     mix, error, share = min(fits, key=lambda fit: round(fit[1], 6))
     slope, level, bias = _calibrate(held_out, mix, share, longest)
     for head, weights, own in zip(network.heads, on_all, mix.view(len(on_all), -1), strict=True):
@@ -86,7 +125,7 @@ def _windows(task: Task, random: np.random.Generator) -> list[_Window]:
     """Long videos are cut into equal windows. A video stays in one fold, unless it is the only one."""
     windows = []
     for number, video in enumerate(random.permutation(task.fit).tolist()):
-        clips, size = task.corpus.store.entry(video).clips, task.settings.window
+        clips, size = task.corpus.store.entry(video).clips, task.corpus.inputs.settings.window
         starts = np.linspace(0, max(clips - size, 0), -(-clips // size)).astype(int).tolist()
         windows += [(video, s, (number + n * (len(task.fit) == 1)) % _FOLDS) for n, s in enumerate(starts)]
     return windows
@@ -97,7 +136,7 @@ def _read(task: Task, windows: Sequence[_Window]) -> Iterator[tuple[Clips, Tenso
     for video, start, _ in windows:
         if video != held:
             held, example = video, task.corpus[video]
-        clips, target = collate([example.window(start, task.settings.window)], task.corpus.device)
+        clips, target = collate([example.window(start, task.corpus.inputs.settings.window)], task.corpus.device)
         yield clips, target[0]
 
 
@@ -159,3 +198,6 @@ def _calibrate(held_out: Sequence[_HeldOut], mix: Tensor, share: float, longest:
         return (np.logaddexp(0, logits) - y * logits).sum() + away @ away / 2, x.T @ (expit(logits) - y) + away
 
     return minimize(loss, prior, jac=True, bounds=[(_LEAST_SLOPE, None), (0, None), (None, None)]).x.tolist()
+
+
+METHOD = Stacking
