@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal, TypeVar
 import msgspec
 from msgspec import Meta, Struct
 
-from avfeat.errors import AvfeatError, UsageError, choose
+from avfeat.errors import AvfeatError, UsageError
 from avfeat.files import PathLike, as_path, read_text
 
 T = TypeVar("T")

@@ -9,7 +9,6 @@ import argparse
 import copy
 import time
 from collections.abc import Callable
-from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -18,15 +17,17 @@ from torch import Tensor
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 import avfeat
-from avfeat.cards import Pipeline, model_card
+from avfeat.cards import Pipeline
 from avfeat.learning.examples import Example, Inputs, collate
-from avfeat.learning.inference import Detector, predict
-from avfeat.learning.meta import auxiliary_loss, meta_loss, primary_loss
-from avfeat.learning.settings import Settings, resolve
+from avfeat.learning.inference import Detector
+from avfeat.learning.methods.meta import HighlightTTA, MetaSettings, auxiliary_loss
+from avfeat.learning.methods.supervised import primary_loss
+from avfeat.learning.models import find_model
+from avfeat.learning.settings import resolve
 from avfeat.networks.clips import Clips, Shape
 
 
-def deep_copy_loop(network: Any, clips: Clips, settings: Settings) -> Tensor:
+def deep_copy_loop(network: Any, clips: Clips, settings: MetaSettings) -> Tensor:
     """One video at a time: a deep copy, an SGD optimiser, three steps."""
     own = copy.deepcopy(network)
     optimiser = torch.optim.SGD([*own.encoders.parameters(), *own.hallucinators.parameters()], settings.inner_rate)
@@ -38,7 +39,7 @@ def deep_copy_loop(network: Any, clips: Clips, settings: Settings) -> Tensor:
         return own(clips)
 
 
-def functional_meta_loss(network: Any, clips: Clips, target: Tensor, settings: Settings) -> Tensor:
+def functional_meta_loss(network: Any, clips: Clips, target: Tensor, settings: MetaSettings) -> Tensor:
     """MAML as it is usually written: new weights at each step, kept in the graph."""
     weights = {n: p for n, p in network.named_parameters() if n.startswith(("encoders.", "hallucinators."))}
 
@@ -55,6 +56,11 @@ def functional_meta_loss(network: Any, clips: Clips, target: Tensor, settings: S
         return primary_loss(torch.func.functional_call(network, weights, (clips,)), target, clips.mask).sum()
 
 
+def backward(loss: Tensor) -> float:
+    loss.backward()
+    return loss.item()
+
+
 def best_of(runs: int, device: str, *jobs: Callable[[], Any]) -> list[tuple[float, Any]]:
     """The jobs take turns, so that a noisy machine slows them alike."""
     results = [(np.inf, None)] * len(jobs)
@@ -67,7 +73,7 @@ def best_of(runs: int, device: str, *jobs: Callable[[], Any]) -> list[tuple[floa
     return results
 
 
-def examples(store: str | None, settings: Settings) -> list[Example]:
+def examples(store: str | None, settings: MetaSettings) -> list[Example]:
     if store:
         opened = avfeat.open_store(store)
         inputs, videos = Inputs(opened.specs, settings, []), opened.dataset.split().test
@@ -83,16 +89,21 @@ def show(model: str, job: str, slow: float, fast: float, difference: float) -> N
 
 
 def measure(model: str, store: str | None, device: str) -> None:
-    settings, options = resolve(card := model_card(model), Pipeline(), {})
-    videos, (module, _, name) = examples(store, settings), card.network.partition(":")
+    found_model = find_model(model)
+    settings, options = resolve(found_model.card, MetaSettings, Pipeline(), {})
+    method, videos = HighlightTTA(settings), examples(store, settings)
     torch.manual_seed(0)
     shape = Shape(videos[0].picture.shape[1], videos[0].sound.shape[1])
-    network = getattr(import_module(module), name)(shape, **options).to(device).eval()
+    network: Any = found_model.new_network(method, shape, options).to(device).eval()
+
+    def meta_loss(clips: Clips, target: Tensor) -> Tensor:
+        return primary_loss(method.inner_loop(network, clips).logits, target, clips.mask).sum()
+
     (slow, expected), (fast, found) = best_of(
         2,
         device,
         lambda: [deep_copy_loop(network, collate([video], device)[0], settings)[0].cpu().numpy() for video in videos],
-        lambda: predict(Detector(network), videos, "hallucination", settings, device),
+        lambda: method.predict_videos(Detector(network), videos, "hallucination", device),
     )
     difference = max(
         np.abs(own.logits - theirs).max() for own, theirs in zip(found, expected, strict=True) if not own.reverted
@@ -102,8 +113,8 @@ def measure(model: str, store: str | None, device: str) -> None:
     (slow, expected), (fast, found) = best_of(
         2,
         device,
-        lambda: [(loss := functional_meta_loss(network, *pair, settings)).backward() or loss.item() for pair in some],
-        lambda: [(loss := meta_loss(network, *pair, settings)[0]).backward() or loss.item() for pair in some],
+        lambda: [backward(functional_meta_loss(network, *pair, settings)) for pair in some],
+        lambda: [backward(meta_loss(*pair)) for pair in some],
     )
     show(model, "meta-gradient", slow / len(some), fast / len(some), np.abs(np.subtract(found, expected)).max())
 

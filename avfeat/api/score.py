@@ -46,6 +46,7 @@ def score(
     output: PathLike,
     *,
     run: PathLike | None = None,
+    model: PathLike | None = None,
     prompt: str | Iterable[str] | None = None,
     avoid: str | Iterable[str] | None = None,
     subset: str | None = None,
@@ -61,7 +62,7 @@ def score(
     """Score every clip of a store, or of videos, by a trained run or by a text prompt. `avoid` is the CLI's `--not`."""
     paths, target = [as_path(path) for path in as_list(inputs)], as_path(output)
     choose("format", format, FORMATS)
-    query = Query.of(prompt=prompt, avoid=avoid, run=run, adapt=adapt, topic=topic, settings=settings)
+    query = Query.of(prompt=prompt, avoid=avoid, run=run, model=model, adapt=adapt, topic=topic, settings=settings)
     search = Search(paths, query, features=features, weights=weights, device=device)
     store = search.videos.store
     if store is None and (subset or format != "avfeat"):

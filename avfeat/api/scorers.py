@@ -43,7 +43,6 @@ class Scorers:
         return parts
 
     def _run_scorer(self, run: "Run", query: Query) -> Scorer:
-        from avfeat.engines.devices import resolve_devices
         from avfeat.learning.scoring import RunScorer, check_specs
 
         store = self.videos.store
@@ -54,8 +53,7 @@ class Scorers:
             adapt=query.adapt,
             topic=query.topic,
             settings=query.settings,
-            device=resolve_devices(self.device)[0],
-            topics={video: row.topic for video, row in labels.items()},
+            tags={video: row.topic for video, row in labels.items()},
         )
 
 

@@ -32,7 +32,7 @@ class Search:
             from avfeat.engines.devices import resolve_devices
             from avfeat.learning.run import load_run
 
-            self.run = load_run(as_path(query.run), resolve_devices(device)[0])
+            self.run = load_run(as_path(query.run), resolve_devices(device)[0], query.model)
         self.videos = open_videos(inputs, features, weights, device, like=self.run.record.specs if self.run else None)
         self.scorers = Scorers(self.videos, self.run, feature_names(features), weights or {}, device)
 

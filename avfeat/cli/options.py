@@ -39,6 +39,7 @@ device = click.option("--device", metavar="auto|cpu|cuda[:N]|mps", help="Where n
 pipeline = click.option(
     "--pipeline", metavar="NAME|FILE", help="default, tvsum, youtube, qvhighlights, or a .toml file."
 )
+model_card = click.option("--model", metavar="CARD", help="With --run: your own detector's card, if it needs one.")
 split = click.option("--split", metavar="NAME", help="given, native, or fold0 to fold4.")
 subset = click.option("--subset", type=click.Choice(["train", "val", "test"]), help="Only this part of the split.")
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")

@@ -10,6 +10,7 @@ from avfeat.cli import options, printing
 @click.argument("inputs", nargs=-1, required=True, metavar="STORE|VIDEO...")
 @options.output("SCORES.jsonl", "The file to write.")
 @click.option("--run", metavar="RUN", help="Score with a trained run.")
+@options.model_card
 @click.option(
     "--prompt", multiple=True, metavar="TEXT", help="Score by likeness to this text; repeat it for any of several."
 )

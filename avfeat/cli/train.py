@@ -9,7 +9,9 @@ from avfeat.cli import options, printing
 @click.command()
 @click.argument("store")
 @options.output("RUN", "The folder for the trained model.")
-@click.option("--model", metavar="NAME|CARD", help="blend, jav, umt, lowrank, or your own card's .toml file.  [default: blend]")
+@click.option(
+    "--model", metavar="NAME|CARD", help="blend, jav, umt, lowrank, or your own card's .toml file.  [default: blend]"
+)
 @click.option("--labels", metavar="FILE", help="A CSV of video,start,end[,score], or of video,topic.")
 @options.split
 @click.option("--seed", type=int, metavar="N", help="[default: 0]")

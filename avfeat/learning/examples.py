@@ -122,7 +122,9 @@ class Corpus:
         example = self[video]
         return example.window(int(random.integers(max(len(example) - size, 0) + 1)), size)
 
-    def epoch(self, videos: Sequence[str], settings: GradientSettings, random: np.random.Generator) -> Iterator[list[Example]]:
+    def epoch(
+        self, videos: Sequence[str], settings: GradientSettings, random: np.random.Generator
+    ) -> Iterator[list[Example]]:
         """Shuffled batches of similar length. A long video counts once per window; a small corpus is repeated."""
         clips = {video: self.store.entry(video).clips for video in videos}
         turns = [video for video in videos for _ in range(ceil(clips[video] / settings.window))]

@@ -119,7 +119,7 @@ class Method(ABC, Generic[S]):
 
     # Training
 
-    def check_network(self, network: Any) -> None:  # noqa: B027
+    def check_network(self, network: Any) -> None:
         """Raise ValueError if this method cannot train the network."""
 
     @abstractmethod

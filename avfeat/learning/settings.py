@@ -38,9 +38,7 @@ class GradientSettings(Settings, frozen=True):
     keep: Literal["best", "last"] = "best"
 
 
-def resolve(
-    card: ModelCard, kind: type[T], pipeline: Pipeline, given: Mapping[str, Any]
-) -> tuple[T, dict[str, Any]]:
+def resolve(card: ModelCard, kind: type[T], pipeline: Pipeline, given: Mapping[str, Any]) -> tuple[T, dict[str, Any]]:
     """The method's settings, of type `kind`, and the network's options."""
     given = dict(given)
     values = card.training | card.options | pipeline.train.get(card.name, {})

@@ -34,6 +34,7 @@ class Query:
     labels: PathLike | None = None  # a labels file, used as feedback
     min_score: float | None = None  # None leaves it to the scorer
     # These go with `run`.
+    model: PathLike | None = None  # the card of a user's own detector
     adapt: str | None = None
     topic: str | None = None
     settings: Mapping[str, Any] = field(default_factory=dict)
@@ -41,8 +42,8 @@ class Query:
     def __post_init__(self) -> None:
         if not all(text.strip() for text in (*self.prompts, *self.avoid)):
             raise UsageError("--prompt and --not need some words.")
-        if not self.run and (self.adapt or self.topic or self.settings):
-            raise UsageError("--adapt, --topic and --set go with --run.")
+        if not self.run and (self.model or self.adapt or self.topic or self.settings):
+            raise UsageError("--model, --adapt, --topic and --set go with --run.")
         if self.min_score is not None and not 0 <= self.min_score <= 1:
             raise UsageError(f"--min-score runs from 0 to 1; got {self.min_score:g}.")
 

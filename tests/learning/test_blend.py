@@ -5,7 +5,7 @@ import pytest
 import torch
 
 import avfeat
-from avfeat.learning import stacking
+from avfeat.learning.methods import stacking
 from avfeat.learning.run import load_run
 from tests.helpers import planted_store, video, write_store
 from tests.learning.tiny import batch, network, one

@@ -6,9 +6,13 @@ import pytest
 from PIL import Image
 
 import avfeat
+from avfeat.cards import read_pipeline
 from avfeat.learning import trainer
+from avfeat.learning.methods.meta import MetaSettings
+from avfeat.learning.models import find_model
+from avfeat.learning.settings import resolve
 from tests.helpers import cli, planted_store, video, write_store
-from tests.learning.tiny import SMALL, settings
+from tests.learning.tiny import SMALL, method
 
 QUICK = {
     "jav": {"joint_epochs": 3, "meta_epochs": 1, "least_steps": 0, "rate": 0.01, "input_dropout": 0.1},
@@ -100,8 +104,8 @@ def test_a_network_a_topic_and_every_adaptation(tmp_path, planted):
     )
     assert {line["topic"] for line in run.log} == {"cats", "dogs"}
     weights = (run.path / "weights.safetensors").read_bytes()
-    for method in ("none", "hallucination", "tent", "eata", "pseudo-label"):
-        assert held_out_figure(tmp_path, *planted, run.path, adapt=method) > 75
+    for adaptation in ("none", "hallucination", "tent", "eata", "pseudo-label"):
+        assert held_out_figure(tmp_path, *planted, run.path, adapt=adaptation) > 75
     lines = {line.video: line for line in avfeat.score(planted[0], tmp_path / "all.jsonl", run=run.path).videos}
     assert (lines["dogs/03.mp4"].adaptation, lines["dogs/01.mp4"].adaptation, len(lines)) == (
         "no sound",
@@ -143,7 +147,7 @@ def test_scoring_refuses_other_specs_and_never_overwrites_its_inputs(tmp_path, p
         ("video,topic\ncats/00.mp4,cats", [], 1, "--model lowrank"),
         (None, [], 1, "--labels"),
         ("video,start,end\ncats/00.mp4,0,2", ["--set", "windw=9"], 2, "window"),
-        ("video,start,end\ncats/00.mp4,0,2", ["--set", "batch=0"], 2, "batch"),
+        ("video,start,end\ncats/00.mp4,0,2", ["--model", "jav", "--set", "batch=0"], 2, "batch"),
         ("video,start,end\ncats/00.mp4,0,2", ["--model", "umt", "--set", "heads=7"], 2, "multiple of heads"),
     ],
 )
@@ -162,11 +166,8 @@ def test_a_users_folder_is_never_taken_for_a_run(tmp_path, planted):
 
 
 def test_the_papers_schedule_comes_from_the_datasets_pipeline():
-    from avfeat.cards import model_card, read_pipeline
-    from avfeat.learning.settings import resolve
-
     found = {
-        (model, name): resolve(model_card(model), read_pipeline(name), {"schedule": "paper"})[0]
+        (model, name): resolve(find_model(model).card, MetaSettings, read_pipeline(name), {"schedule": "paper"})[0]
         for model in ("jav", "umt")
         for name in ("tvsum", "youtube", "qvhighlights")
     }
@@ -184,5 +185,15 @@ def test_the_papers_schedule_comes_from_the_datasets_pipeline():
 
 
 def test_numbers_in_settings_are_read_as_people_type_them():
-    typed = settings(rate=".5", batch=" 8", least_steps="1_000", second_order="false", keep="last", meta_rate="1e-3")
-    assert typed == settings(rate=0.5, batch=8, least_steps=1000, second_order=False, keep="last", meta_rate=0.001)
+    typed = method(rate=".5", batch=" 8", least_steps="1_000", second_order="false", keep="last", meta_rate="1e-3")
+    exact = method(rate=0.5, batch=8, least_steps=1000, second_order=False, keep="last", meta_rate=0.001)
+    assert typed.settings == exact.settings
+
+
+def test_a_video_that_lacks_a_feature_is_left_out_by_name(tmp_path, planted):
+    store = shutil.copytree(planted[0], tmp_path / "store")
+    write_store(store, [video("half.mp4", {"picture": np.ones((4, 16), "f")})])
+    (tmp_path / "labels.csv").write_text(planted[1].read_text() + "\nhalf.mp4,0,2,dogs")
+    result = cli("train", store, "-o", tmp_path / "run", "--labels", tmp_path / "labels.csv")
+    assert (result.exit_code, "Not trained on: half.mp4" in result.stderr) == (0, True)
+    assert "40 videos fitted" in result.stdout

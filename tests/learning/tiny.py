@@ -1,36 +1,39 @@
 """Small networks and batches in double precision."""
 
-from importlib import import_module
+from pathlib import Path
 
 import torch
 
-from avfeat.cards import Pipeline, model_card
+from avfeat.cards import Pipeline
+from avfeat.learning.models import find_model
 from avfeat.learning.settings import resolve
 from avfeat.networks.clips import Clips, Shape
 
+GRU = str(Path(__file__).parents[1] / "toys" / "gru.toml")
 SMALL = {
     "jav": {"width": 16},
     "umt": {"width": 16, "heads": 2},
     "lowrank": {"width": 8, "inner": 4},
     "blend": {},
+    GRU: {},
 }
 
 
-def settings(model="jav", **changes):
-    return resolve(model_card(model), Pipeline(), changes)[0]
+def method(model="jav", **changes):
+    found = find_model(model)
+    return found.method_type(resolve(found.card, found.method_type.settings_type, Pipeline(), changes)[0])
 
 
 def network(model, **options):
     torch.manual_seed(0)
-    module, _, name = model_card(model).network.partition(":")
-    made = (
-        getattr(import_module(module), name)(Shape(12, 6, 2), **model_card(model).options | SMALL[model] | options)
-        .double()
-        .eval()
-    )
-    for parameter in made.parameters():  # so that no weight hides behind a start at 0 or 1
+    found = find_model(model)
+    return shaken(found.new_network(method(model), Shape(12, 6, 2), found.card.options | SMALL[model] | options))
+
+
+def shaken(made):
+    for parameter in made.double().parameters():  # so that no weight hides behind a start at 0 or 1
         parameter.data += 0.1 * torch.randn_like(parameter)
-    return made
+    return made.eval()
 
 
 def batch(lengths, silent=()):

@@ -6,7 +6,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-from avfeat.cards import model_card
+from avfeat.learning.models import find_model
 from avfeat.networks.attention import attend
 from avfeat.networks.clips import Shape
 from avfeat.networks.dropout import Dropout
@@ -158,7 +158,7 @@ def test_dropout_drops_its_share_and_keeps_the_mean():
 def test_umt_has_the_papers_sizes():
     from avfeat.networks.umt import UMT
 
-    net = UMT(Shape(2048, 2048), **model_card("umt").options)
+    net = UMT(Shape(2048, 2048), **find_model("umt").card.options)
     assert (net.bottleneck.tokens.shape, net.decoders[0].own.heads, net.decoders[0].feed_forward[1].out_features) == (
         (4, 256),
         8,
