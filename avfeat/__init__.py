@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from avfeat.api.evaluate import evaluate
     from avfeat.api.export import export
     from avfeat.api.extract import extract
+    from avfeat.api.extractor import Extractor
     from avfeat.api.info import info
     from avfeat.api.prepare import prepare
     from avfeat.api.reel import reel
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 __all__ = [
     "AvfeatError",
+    "Extractor",
     "Observer",
     "StoreDataset",
     "demo",
@@ -46,6 +48,7 @@ __all__ = [
 ]
 # Where a name is defined, if not in the module avfeat.api.NAME.
 _HOMES = {
+    "Extractor": "avfeat.api.extractor",
     "Observer": "avfeat.observer",
     "StoreDataset": "avfeat.learning.dataset",
     "observing": "avfeat.observer",

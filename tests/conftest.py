@@ -1,3 +1,5 @@
+import shutil
+
 import av
 import pytest
 from hypothesis import settings
@@ -29,6 +31,13 @@ def cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("AVFEAT_CACHE", str(folder))
         yield folder
+
+
+@pytest.fixture(autouse=True)
+def nothing_to_reuse(cache):
+    """Each test computes its own features, whatever earlier tests have made of the same videos."""
+    for folder in ("features", "stores"):
+        shutil.rmtree(cache / folder, ignore_errors=True)
 
 
 @pytest.fixture(scope="session")

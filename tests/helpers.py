@@ -14,8 +14,8 @@ from safetensors.numpy import save_file
 
 from avfeat.cards import Input
 from avfeat.cli import main
-from avfeat.extraction.decoding import decode
-from avfeat.extraction.messages import Piece, Request
+from avfeat.extraction.messages import NetworkInput, Request
+from avfeat.extraction.reading import decode
 from avfeat.media.clock import Clock
 from avfeat.store import Entry, Source, Spec, Video, writer
 
@@ -98,6 +98,16 @@ def write_video(
     return path
 
 
+def distinct_copies(source, folder, count):
+    """Copies of each MP4 under `source` that differ by a trailing `free` box, so that each has to be decoded."""
+    folder.mkdir(exist_ok=True)
+    for number in range(count):
+        for file in source.rglob("*.mp4"):
+            box = (8 + number).to_bytes(4) + b"free" + bytes(number)
+            (folder / f"{number}-{file.name}").write_bytes(file.read_bytes() + box)
+    return folder
+
+
 def tone(seconds, rate=48000, during=(0, np.inf), level=0.3):
     times = np.arange(round(seconds * rate)) / rate
     return (level * np.sin(2 * np.pi * 440 * times) * ((during[0] <= times) & (times < during[1])))[None]
@@ -108,7 +118,7 @@ def sample(path, *rules, clip_seconds=2, ranges=None, decoder="av", network=lamb
     outputs, shapes = [[] for _ in rules], {}
 
     def receive(message):
-        if isinstance(message, Piece):
+        if isinstance(message, NetworkInput):
             shapes[message.feature] = message.data.shape
             states = network(message.data).astype(float)
             outputs[message.feature] += [part.mean(0) for part in np.split(states, message.cuts[1:])]

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
-from avfeat.api.footage import Videos
+from avfeat.api.videos import Videos
 from avfeat.backbones.catalog import backbone_card
 from avfeat.cards import BackboneCard
 from avfeat.engines import text

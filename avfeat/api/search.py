@@ -4,8 +4,8 @@ import heapq
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 
-from avfeat.api.footage import open_videos
 from avfeat.api.scorers import Scorers
+from avfeat.api.videos import open_videos
 from avfeat.cards import feature_names
 from avfeat.errors import AvfeatError
 from avfeat.files import PathLike, as_path

@@ -14,6 +14,8 @@ from avfeat.observer import note
 @options.output("STORE", "The store to make or add to.")
 @options.extraction
 @click.option("--clip-seconds", type=float, metavar="S", help="The length of a clip.  [default: 2]")
+@click.option("--precision", type=click.Choice(["auto", "fp32"]), help="fp32 gives exact features.  [default: auto]")
+@click.option("--audio-track", type=int, metavar="N", help="Listen only to this audio track, counted from 1.")
 @click.option("--dry-run", is_flag=True, help="Say what would be done, and change nothing.")
 def command(**arguments: Any) -> None:
     """Extract features from videos into a store.
@@ -31,8 +33,8 @@ def command(**arguments: Any) -> None:
         return
     ratio = result.video_seconds / result.seconds
     speed = f": {timecode(result.video_seconds)} of video in {result.seconds:.1f} s ({ratio:.1f}x)"
-    printing.say(f"{len(result.done)} done, {counts}{speed if result.done else ''}")
-    if result.done:
+    printing.say(f"{len(result.done)} done, {counts}{speed if result.video_seconds else ''}")
+    if result.video_seconds:
         note(
             "Time, in overlapping stages: " + ", ".join(f"{name} {spent:.1f} s" for name, spent in result.spent.items())
         )

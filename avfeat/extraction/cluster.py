@@ -1,179 +1,198 @@
-"""The worker routine on Ray: one long-lived actor a GPU or a group of cores. Paths travel; frames never do."""
+"""The stage for a Ray cluster: one long-lived worker per GPU or group of cores.
 
-import os
-import secrets
-import tempfile
-import uuid
-from collections import deque
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager
-from importlib.util import find_spec
+Paths go out and finished videos come back; frames never travel. Only the process that started the run writes the store.
+"""
+
+import math
+import pickle
+import time
+from collections import Counter, deque
+from collections.abc import Generator, Iterator, Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
-from unittest import mock
 
-from avfeat.backbones.weights import Checkpoint, find_checkpoint
 from avfeat.engines.choice import Hardware
-from avfeat.engines.devices import resolve_devices, usable_cores
+from avfeat.engines.devices import resolve_devices
 from avfeat.errors import AvfeatError, some
-from avfeat.extraction.plan import Job
+from avfeat.extraction.networks import Networks
+from avfeat.extraction.ray_session import connected
 from avfeat.extraction.recipe import Recipe
-from avfeat.extraction.tally import Report, Tally
+from avfeat.extraction.stage import Job, Status, Update
 from avfeat.extraction.worker import Worker
 from avfeat.store import Spec
-from avfeat.store.failures import record_failure
 
-_CORES_AN_ACTOR = 8
-_MOST_VIDEOS_A_CALL = 64
+CORES_PER_ACTOR = 8
+_MOST_VIDEOS_PER_CALL = 64
 _TRIES = 3
+_STATUS_SECONDS = 1.0
+_RESTART_SECONDS = 120
 
 
 class Actor:
-    def __init__(self, store: Path, recipe: Recipe, specs: Mapping[str, Spec], cores: int) -> None:
-        self.store, self.recipe, self.specs, self.cores = store, recipe, specs, cores
+    """A worker in one of Ray's processes."""
+
+    def __init__(self, recipe: Recipe, specs: Mapping[str, Spec], cores: int) -> None:
+        self.recipe, self.specs, self.cores = recipe, specs, cores
         self.worker: Worker | None = None
 
-    def unseen(self, paths: list[Path]) -> list[Path]:
-        return [path for path in paths if not path.exists()]
+    def ping(self) -> None:
+        pass
 
-    def run(self, jobs: Sequence[Job], all_bytes: int) -> Tally | AvfeatError:
+    def run(self, jobs: Sequence[Job], all_bytes: int) -> Iterator[bytes]:
+        """Yields pickled updates. Arrays that Ray sent itself would stay pinned in its small object store."""
         try:
-            if not self.worker:
-                device = "cuda" if self.recipe.device.startswith("cuda") else self.recipe.device  # Ray picks which.
-                hardware = Hardware(resolve_devices(device), self.cores)
-                self.worker = Worker(self.store, self.recipe, self._checkpoints(), self.specs, hardware)
-            return self.worker.run(jobs, all_bytes)
+            self.worker = self.worker or self._new_worker()
+            status, reported = Status(), 0.0
+            for update in self.worker.run(jobs, all_bytes):
+                if isinstance(update, Status):
+                    status = update
+                    if time.monotonic() - reported < _STATUS_SECONDS:
+                        continue
+                    reported = time.monotonic()
+                yield pickle.dumps(update)
+            yield pickle.dumps(status)
         except AvfeatError as error:
-            return error
+            yield pickle.dumps(error)
 
-    def _checkpoints(self) -> dict[str, Checkpoint]:
+    def _new_worker(self) -> Worker:
         recipe = self.recipe
-        found = {name: find_checkpoint(card, recipe.given_weights.get(name)) for name, card in recipe.cards.items()}
-        if differ := [str(found[name].path) for name in found if found[name].sha256 != self.specs[name].weights]:
+        if recipe.device.startswith("cuda"):
+            recipe = replace(recipe, device="cuda")  # Ray chooses which.
+        found = recipe.checkpoints()
+        if differ := [found[name].path for name in found if found[name].sha256 != self.specs[name].weights]:
             raise AvfeatError(
                 f"{some(differ)} on one of Ray's nodes is not the file on this machine. Make them the same."
             )
-        return found
+        return Worker(Networks(recipe, found, Hardware(resolve_devices(recipe.device), self.cores)))
 
 
-def run_on_ray(
-    address: str, store: Path, recipe: Recipe, specs: Mapping[str, Spec], jobs: Sequence[Job], report: Report
-) -> Tally:
-    all_bytes, tally = sum(job.size for job in jobs), Tally()
-    with _connected(address) as ray:
-        seats = _seats(ray.nodes(), recipe.device)[: len(jobs)]
+@dataclass(frozen=True)
+class Resources:
+    """What one actor reserves."""
 
-        def start(seat: dict[str, int]) -> Any:
-            return ray.remote(Actor).options(**seat).remote(store, recipe, specs, seat["num_cpus"])
+    cpus: int
+    gpus: int
 
-        _check_shared(ray, store, [*(job.path for job in jobs[:: len(jobs) // 16 + 1]), *recipe.given_weights.values()])
-        idle = [(seat, start(seat)) for seat in seats]
-        todo, tries = deque(jobs), dict[str, int]()
-        busy: dict[Any, tuple[dict[str, int], Any, list[Job]]] = {}
+
+@dataclass
+class _Slot:
+    """An actor, and the call that it is working on."""
+
+    resources: Resources
+    actor: Any
+    unfinished: dict[str, Job] = field(default_factory=dict)
+    status: Status = field(default_factory=Status)
+
+
+class RayStage:
+    def __init__(self, address: str, recipe: Recipe, specs: Mapping[str, Spec]) -> None:
+        self.recipe, self.specs = recipe, specs
+        self._session = ExitStack()
+        self._ray = self._session.enter_context(connected(address))
+
+    def close(self) -> None:
+        self._session.close()
+
+    def run(self, jobs: Sequence[Job], all_bytes: int) -> Generator[Update, None, None]:
+        sample = [job.path for job in jobs[:: len(jobs) // 16 + 1] if isinstance(job.path, Path)]
+        self._check_shared([*sample, *self.recipe.given_weights.values()])
+        shares = divide_nodes(self._ray.nodes(), self.recipe.device)[: len(jobs)]
+        slots = [_Slot(resources, self._start_actor(resources)) for resources in shares]
+        try:
+            yield from self._share_out(deque(jobs), all_bytes, slots)
+        finally:
+            for slot in slots:
+                self._ray.kill(slot.actor)
+
+    def _share_out(self, todo: deque[Job], all_bytes: int, slots: list[_Slot]) -> Iterator[Update]:
+        idle, busy = list(slots), dict[Any, _Slot]()
+        tries, ended, reported = Counter[str](), Status(), 0.0
         while todo or busy:
             while todo and idle:
                 # Calls shrink toward the end, so that actors finish together. A video that was lost goes alone.
-                size = 1 if todo[0].id in tries else min(-(-len(todo) // (2 * len(seats))), _MOST_VIDEOS_A_CALL)
-                (seat, actor), chunk = idle.pop(), [todo.popleft() for _ in range(size)]
-                busy[actor.run.remote(chunk, all_bytes)] = seat, actor, chunk
-            for call in ray.wait(list(busy), timeout=1)[0]:
-                seat, actor, chunk = busy.pop(call)
+                count = min(math.ceil(len(todo) / (2 * len(slots))), _MOST_VIDEOS_PER_CALL)
+                jobs = [todo.popleft() for _ in range(1 if tries[todo[0].id] else count)]
+                slot = idle.pop()
+                slot.unfinished, slot.status = {job.id: job for job in jobs}, Status()
+                busy[slot.actor.run.remote(jobs, all_bytes)] = slot
+            for call in self._ray.wait(list(busy), timeout=_STATUS_SECONDS)[0]:
+                slot = busy.pop(call)
                 try:
-                    result = ray.get(call)
-                except ray.exceptions.RayError as error:
-                    ray.kill(actor)
-                    actor, result = start(seat), _lost(store, chunk, tries, todo, error)
-                    if not ray.wait([actor.unseen.remote([])], timeout=120)[0] and (busy or idle):
-                        ray.kill(actor)  # Its node has gone; the other actors go on.
-                        actor = None
-                if isinstance(result, AvfeatError):
-                    raise result
-                tally.add(result)
-                idle += [(seat, actor)] if actor else []
-            report(tally.status())
-    return tally
+                    update = pickle.loads(self._ray.get(next(call)))
+                except StopIteration:
+                    ended = Status.total([ended, slot.status])
+                    idle.append(slot)
+                    continue
+                except self._ray.exceptions.RayError as error:
+                    yield from _retry_or_fail(slot, tries, todo, error)
+                    if self._restart(slot) or not (busy or idle):  # Otherwise its node has gone, and the others go on.
+                        idle.append(slot)
+                    continue
+                busy[call] = slot
+                if isinstance(update, AvfeatError):
+                    raise update
+                if isinstance(update, Status):
+                    slot.status = update
+                else:
+                    del slot.unfinished[update.id]
+                    yield update
+            if time.monotonic() - reported > _STATUS_SECONDS or not busy:
+                reported = time.monotonic()
+                yield Status.total([ended, *(slot.status for slot in busy.values())])
+
+    def _start_actor(self, resources: Resources) -> Any:
+        actor = self._ray.remote(Actor).options(num_cpus=resources.cpus, num_gpus=resources.gpus)
+        return actor.remote(self.recipe, self.specs, resources.cpus)
+
+    def _restart(self, slot: _Slot) -> bool:
+        """Returns whether the new actor found a node to run on."""
+        self._ray.kill(slot.actor)
+        slot.actor = self._start_actor(slot.resources)
+        started, _ = self._ray.wait([slot.actor.ping.remote()], timeout=_RESTART_SECONDS)
+        return bool(started)
+
+    def _check_shared(self, paths: list[Path]) -> None:
+        from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+        check = self._ray.remote(num_cpus=0)(lambda paths: [path for path in paths if not path.exists()])
+        nodes = [node for node in self._ray.nodes() if node["Alive"] and node["Resources"].get("CPU")]
+        calls = [
+            check.options(scheduling_strategy=NodeAffinitySchedulingStrategy(node["NodeID"], soft=False)).remote(paths)
+            for node in nodes
+        ]
+        for node, unseen in zip(nodes, self._ray.get(calls), strict=True):
+            if unseen:
+                raise AvfeatError(
+                    f"Ray's node {node['NodeManagerHostname']} cannot see {some(unseen)}. "
+                    "Mount it there, at the same path."
+                )
 
 
-def _lost(store: Path, chunk: list[Job], tries: dict[str, int], todo: deque[Job], error: Exception) -> Tally:
-    """Queue a dead actor's videos again. Any that it had already written are merely written twice."""
-    tally = Tally()
-    for job in chunk:
-        tries[job.id] = tries.get(job.id, 0) + 1
+def _retry_or_fail(slot: _Slot, tries: Counter[str], todo: deque[Job], error: Exception) -> Iterator[Update]:
+    """Queue a dead actor's unfinished videos again."""
+    for job in slot.unfinished.values():
+        tries[job.id] += 1
         if tries[job.id] < _TRIES:
             todo.appendleft(job)
         else:
             last_line = str(error).strip().splitlines()[-1]
-            tally.failed.append(job.failure("network", f"its Ray worker died {_TRIES} times: {last_line}"))
-            record_failure(store, tally.failed[-1])
-    return tally
+            yield job.failure("network", f"its Ray worker died {_TRIES} times: {last_line}")
 
 
-def _seats(nodes: list[dict[str, Any]], device: str) -> list[dict[str, int]]:
-    """What each actor reserves."""
+def divide_nodes(nodes: list[dict[str, Any]], device: str) -> list[Resources]:
+    """One share per actor, largest first."""
     sizes = [
-        (int(node["Resources"].get("CPU", 0)), int(node["Resources"].get("GPU", 0))) for node in nodes if node["Alive"]
+        Resources(cpus=int(node["Resources"].get("CPU", 0)), gpus=int(node["Resources"].get("GPU", 0)))
+        for node in nodes
+        if node["Alive"]
     ]
-    on_gpus = device.startswith("cuda") or (device == "auto" and any(gpus for _, gpus in sizes))
-    counts = [(cpus, gpus if on_gpus else -(-cpus // _CORES_AN_ACTOR)) for cpus, gpus in sizes if cpus]
-    seats = [
-        {"num_cpus": max(cpus // count, 1), "num_gpus": int(on_gpus)} for cpus, count in counts for _ in range(count)
-    ]
-    if not seats:
+    on_gpus = device.startswith("cuda") or (device == "auto" and any(size.gpus for size in sizes))
+    shares = []
+    for size in sizes:
+        actors = min(size.gpus, size.cpus) if on_gpus else math.ceil(size.cpus / CORES_PER_ACTOR)
+        shares += [Resources(cpus=size.cpus // actors, gpus=1 if on_gpus else 0) for _ in range(actors)]
+    if not shares:
         raise AvfeatError(f"The Ray cluster has no node with {'a GPU' if on_gpus else 'a CPU'} to run on.")
-    return sorted(seats, key=lambda seat: -seat["num_cpus"])
-
-
-def _check_shared(ray: Any, store: Path, paths: list[Any]) -> None:
-    """Every node must see the same store, not merely a folder of the same name."""
-    from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
-
-    token = store / f".shared-{uuid.uuid4().hex}"
-    token.touch()
-    try:
-        check = ray.remote(num_cpus=0)(lambda paths: [str(path) for path in paths if not Path(path).exists()])
-        nodes = [node for node in ray.nodes() if node["Alive"] and node["Resources"].get("CPU")]
-        placed = (
-            check.options(scheduling_strategy=NodeAffinitySchedulingStrategy(node["NodeID"], False)) for node in nodes
-        )
-        calls = [each.remote([str(path) for path in (token, *paths)]) for each in placed]
-        for node, unseen in zip(nodes, ray.get(calls), strict=True):
-            if unseen:
-                names = some(str(store) if path == str(token) else path for path in unseen)
-                raise AvfeatError(
-                    f"Ray's node {node['NodeManagerHostname']} cannot see {names}. Mount it there, at the same path."
-                )
-    finally:
-        token.unlink()
-
-
-def without_usage_server() -> AbstractContextManager[Any]:
-    """Even with its dashboard and usage reports off, a new Ray head starts a process that asks cloud providers'
-    metadata services where it is running. No setting stops that, and avfeat needs nothing else from the process."""
-    return mock.patch("ray._private.node.Node.start_api_server")
-
-
-@contextmanager
-def _connected(address: str) -> Iterator[Any]:
-    if not find_spec("ray"):
-        raise AvfeatError("--ray needs the extra: run `pip install '.[ray]'` in avfeat's folder.")
-    os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
-    options: dict[str, Any] = {"address": address, "log_to_driver": False, "logging_level": "ERROR"}
-    with ExitStack() as stack:
-        if address == "local":
-            # Ray reads these when imported: listen on loopback only, and admit only this run's own processes.
-            os.environ.update(
-                RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0", RAY_AUTH_MODE="token", RAY_AUTH_TOKEN=secrets.token_hex()
-            )
-            folder = stack.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True))
-            options |= {"include_dashboard": False, "num_cpus": usable_cores(), "object_store_memory": 128 << 20}
-            options |= {"_node_ip_address": "127.0.0.1", "_temp_dir": folder}
-        import ray
-
-        if not ray.is_initialized():
-            try:
-                with without_usage_server():
-                    ray.init(**options)
-            except (ConnectionError, ValueError, RuntimeError) as error:
-                raise AvfeatError(f"Cannot reach Ray at {address}: {error}") from error
-            stack.callback(ray.shutdown)
-        yield ray
+    return sorted(shares, key=lambda share: -share.cpus)

@@ -2,16 +2,14 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from avfeat.cards import Input
+from avfeat.extraction.pooling import Pooling
+from avfeat.media.chunks import Chunk
 from avfeat.media.clock import Clock
 from avfeat.store.records import Source
-
-if TYPE_CHECKING:
-    from avfeat.extraction.sampling import Pooling
 
 
 @dataclass(frozen=True)
@@ -19,22 +17,16 @@ class Request:
     path: Path
     rules: dict[str, Input]  # by feature
     clock: Clock
-    decoder: str
-    cores: int  # for this video
-    network_load: float  # core-seconds that its networks take a second of video
+    decoder: str = "av"
+    cores: int = 1  # for this video
+    network_load: float = 0.0  # core-seconds that its networks take per second of video
+    audio_track: int | None = None
+    gpu: int = 0  # the CUDA device, for a decoder that uses one
+    known: Source | None = None  # the file's fingerprint, if it has been worked out already
 
 
 @dataclass(frozen=True)
-class Piece:
-    """One input for a network."""
-
-    feature: str
-    data: np.ndarray
-    cuts: list[int]  # where each unit's run of outputs begins
-
-
-@dataclass(frozen=True)
-class Beat:
+class Heartbeat:
     """The decoder is alive, and this far into the video. It is a readable video's first message."""
 
     seconds: float
@@ -42,18 +34,47 @@ class Beat:
 
 
 @dataclass(frozen=True)
+class NetworkInput:
+    """One input for a network whose outputs are pooled into clips."""
+
+    feature: str
+    data: np.ndarray
+    cuts: list[int]  # see `pooling.average_runs`
+
+    @property
+    def nbytes(self) -> int:
+        return self.data.nbytes
+
+
+@dataclass(frozen=True)
+class TrackInput:
+    """The next chunk for a track's extractor."""
+
+    feature: str
+    chunk: Chunk
+
+    @property
+    def nbytes(self) -> int:
+        return self.chunk.nbytes
+
+
+@dataclass(frozen=True)
 class Decoded:
+    """The last message of a video that was read to its end."""
+
     source: Source
     seconds: float
     has_audio: bool
     times: np.ndarray
     damaged: np.ndarray
-    poolings: dict[str, "Pooling"]
+    poolings: dict[str, Pooling]  # by feature on the clip clock
 
 
 @dataclass(frozen=True)
-class Failed:
+class DecodeFailed:
+    """The last message of any other video."""
+
     cause: str
 
 
-Message = Piece | Beat | Decoded | Failed
+Message = Heartbeat | NetworkInput | TrackInput | Decoded | DecodeFailed

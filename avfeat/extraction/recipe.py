@@ -1,14 +1,13 @@
 """Extraction settings: a flag beats the pipeline, which beats the card."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
-from importlib.util import find_spec
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
-from avfeat.backbones.catalog import backbone_card
+from avfeat.backbones.catalog import as_stored, backbone_card
 from avfeat.backbones.weights import Checkpoint, find_checkpoint
 from avfeat.cards import BackboneCard, feature_names, read_pipeline
 from avfeat.errors import AvfeatError, UsageError, choose
@@ -16,6 +15,7 @@ from avfeat.files import PathLike, as_path
 from avfeat.store.records import Spec
 
 DECODERS = ("av", "decord", "nvdec")
+PRECISIONS = ("auto", "fp32")
 CLIP_SECONDS, LEAST_CLIP_SECONDS, MOST_CLIP_SECONDS = 2.0, 0.1, 600.0
 
 
@@ -24,34 +24,56 @@ class Recipe:
     cards: dict[str, BackboneCard]
     given_weights: dict[str, Path]
     clip_seconds: float
-    clips: str  # the rule's name in a spec
+    clips: str  # the clip rule's name in a spec
     decoder: str
     device: str
+    precision: str = "auto"
+    audio_track: int | None = None  # counted from 1; None chooses as a player would
 
     def checkpoints(self) -> dict[str, Checkpoint]:
         """Downloads what is missing. Files that the user must supply are looked for first."""
-        order = sorted(
-            self.cards, key=lambda name: name not in self.given_weights and not self.cards[name].weights.by_hand
-        )
-        found = {name: find_checkpoint(self.cards[name], self.given_weights.get(name)) for name in order}
+        by_hand = [name for name, card in self.cards.items() if name in self.given_weights or card.weights.by_hand]
+        found = {name: self.checkpoint(name) for name in dict.fromkeys([*by_hand, *self.cards])}
         return {name: found[name] for name in self.cards}
 
+    def checkpoint(self, name: str) -> Checkpoint:
+        card = self.cards[name]
+        if not card.weights.file:
+            return Checkpoint(Path(), sha256="")
+        return find_checkpoint(card, self.given_weights.get(name))
+
     def specs(self, hashes: Mapping[str, str]) -> dict[str, Spec]:
-        return {
-            name: Spec(
-                card.name,
-                card.input.modality,
-                card.width,
-                hashes[name],
-                msgspec.to_builtins(card.input) | card.options,
-                self.clips,
-                self.decoder,
-            )
-            for name, card in self.cards.items()
-        }
+        """`hashes` gives the SHA-256 of each feature's checkpoint."""
+        return {name: self._spec(card, hashes[name]) for name, card in self.cards.items()}
+
+    def _spec(self, card: BackboneCard, weights: str) -> Spec:
+        preprocessing = msgspec.to_builtins(card.input) | card.options
+        if self.audio_track is not None and card.input.modality == "sound":
+            preprocessing["audio_track"] = self.audio_track
+        return Spec(
+            backbone=card.name,
+            modality=card.input.modality,
+            width=card.width,
+            weights=weights,
+            preprocessing=preprocessing,
+            clips=self.clips,
+            decoder=self.decoder,
+            kind=card.output,
+        )
+
+    def as_stored(self, specs: Mapping[str, Spec]) -> "Recipe":
+        """Where a store or run was made with a card's earlier preprocessing, go on with that."""
+        return replace(self, cards={name: as_stored(card, specs.get(name)) for name, card in self.cards.items()})
 
     def describe(self) -> dict[str, Any]:
-        return {"features": list(self.cards), "clips": self.clips, "decoder": self.decoder, "device": self.device}
+        """The settings that a store records."""
+        return {
+            "features": list(self.cards),
+            "clips": self.clips,
+            "decoder": self.decoder,
+            "device": self.device,
+            "precision": self.precision,
+        }
 
 
 def resolve_recipe(
@@ -62,20 +84,68 @@ def resolve_recipe(
     device: str | None = None,
     decoder: str | None = None,
     clips: str | None = None,
+    precision: str | None = None,
+    audio_track: int | None = None,
 ) -> Recipe:
-    recipe = read_pipeline(pipeline or "default")
-    names = feature_names(features) or recipe.features or read_pipeline("default").features
+    """`clips` names a dataset whose own ranges take the place of regular clips."""
+    file = read_pipeline(pipeline or "default")
+    names = feature_names(features) or file.features or read_pipeline("default").features
     cards = {card.name: card for card in map(backbone_card, names)}
     if len(cards) < len(names):
         raise UsageError(f"Two of {', '.join(names)} have the same name. Rename one in its card.")
     for name in weights or {}:
         if name not in cards:
             raise UsageError(f"--weights names {name!r}, which is not among the features: {', '.join(cards)}.")
-    seconds = next(float(value) for value in (clip_seconds, recipe.clip_seconds, CLIP_SECONDS) if value is not None)
+    seconds = next(float(value) for value in (clip_seconds, file.clip_seconds, CLIP_SECONDS) if value is not None)
     if not LEAST_CLIP_SECONDS <= seconds <= MOST_CLIP_SECONDS:
         raise UsageError(f"A clip lasts from {LEAST_CLIP_SECONDS:g} to {MOST_CLIP_SECONDS:g} s, not {seconds:g}.")
-    decoder = choose("decoder", decoder or recipe.decoder or "av", DECODERS)
-    if decoder == "decord" and not find_spec("decord"):
-        raise AvfeatError("--decoder decord needs the extra: run `pip install '.[decord]'` in avfeat's folder.")
-    given = {name: as_path(path) for name, path in {**recipe.weights, **(weights or {})}.items() if name in cards}
-    return Recipe(cards, given, seconds, clips or f"{seconds:.10g} s", decoder, device or recipe.device or "auto")
+    decoder = choose("decoder", decoder or file.decoder or "av", DECODERS)
+    if audio_track is not None and audio_track < 1:
+        raise UsageError(f"--audio-track counts from 1; got {audio_track}.")
+    given = {**file.weights, **(weights or {})}
+    return Recipe(
+        cards=cards,
+        given_weights={name: as_path(path) for name, path in given.items() if name in cards},
+        clip_seconds=seconds,
+        clips=clips or f"{seconds:.10g} s",
+        decoder=decoder,
+        device=device or file.device or "auto",
+        precision=choose("precision", precision or "auto", PRECISIONS),
+        audio_track=audio_track,
+    )
+
+
+def recipe_like(
+    specs: Mapping[str, Spec],
+    names: Iterable[str] | None = None,
+    features: str | list[str] | None = None,
+    weights: Mapping[str, PathLike] | None = None,
+    device: str | None = None,
+) -> Recipe:
+    """The recipe for `names` (by default all of `specs`) with the clips, decoder and sound of a store's or run's specs.
+
+    `features` and `weights` are the user's options. They supply any custom cards and checkpoints that `names` need.
+    """
+    names = list(specs if names is None else names)
+    own_cards = {backbone_card(card).name: card for card in feature_names(features)}
+    settings: dict[str, Any] = {}
+    for spec in specs.values():
+        if spec.imported:
+            raise AvfeatError(
+                f"The {spec.backbone} features were imported, so avfeat cannot make matching ones from videos. "
+                "Use a store that holds them."
+            )
+        settings |= {"clips": spec.clips, "decoder": spec.decoder}
+        if spec.clips.endswith(" s"):
+            settings["clip_seconds"] = float(spec.clips.removesuffix(" s"))
+        if "audio_track" in spec.preprocessing:
+            settings["audio_track"] = spec.preprocessing["audio_track"]
+    for name in weights or {}:
+        if name not in names and name not in own_cards:
+            backbone_card(name)  # A mistyped name is an error; weights that these features do not need are not.
+    return resolve_recipe(
+        features=[own_cards.get(name, name) for name in names],
+        weights={name: path for name, path in (weights or {}).items() if name in names},
+        device=device,
+        **settings,
+    ).as_stored(specs)

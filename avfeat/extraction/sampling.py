@@ -1,48 +1,32 @@
-"""Turning a stream of pictures and sound into a network's inputs, and its outputs into a row a clip.
-
-Each input gives one or more *units*: vectors that the network returns. A clip's row is a weighted mean of units.
-"""
+"""Turning a stream of pictures and sound into a network's inputs, by the rule that its card names."""
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
 
 import numpy as np
 
 from avfeat.cards import Input
+from avfeat.extraction.messages import NetworkInput, TrackInput
+from avfeat.extraction.pooling import Pooling
 from avfeat.media.clock import INSTANT, Clock
 from avfeat.media.reader import Picture
 
-# Takes an input, and for a network with many outputs, where each unit's run of them begins.
-Send = Callable[[np.ndarray, list[int]], None]
-
-
-@dataclass(frozen=True)
-class Pooling:
-    """Row i is the mean of `units[starts[i] : starts[i + 1]]`, weighted by `weights`."""
-
-    starts: np.ndarray
-    units: np.ndarray
-    weights: np.ndarray
-
-    def apply(self, vectors: np.ndarray) -> np.ndarray:
-        if len(self.units) == len(self.starts):
-            return vectors[self.units]
-        totals = np.add.reduceat(vectors[self.units] * self.weights[:, None], self.starts)
-        return totals / np.add.reduceat(self.weights, self.starts)[:, None]
+Send = Callable[[NetworkInput | TrackInput], None]
+_NEAR = 1e-3  # seconds; some containers round times to this
 
 
 class Sampler:
     """Has the interface of every rule; each overrides what it uses."""
 
-    def __init__(self, rule: Input, clock: Clock, frame_interval: float, send: Send) -> None:
-        self.rule, self.clock, self.frame_interval, self._send = rule, clock, frame_interval, send
-        self._last: tuple[np.ndarray, list[int]] | None = None
-        self._sent = 0
+    def __init__(self, feature: str, rule: Input, clock: Clock, frame_interval: float, send: Send) -> None:
+        self.feature, self.rule, self.clock = feature, rule, clock
+        self.frame_interval, self.send = frame_interval, send
+        self._previous: NetworkInput | None = None
+        self._units_sent = 0
         self.begin()
 
     def begin(self) -> None:
-        pass
+        """Set up the rule's own state."""
 
     def wants(self, start: float, end: float) -> bool:
         """Is a frame needed that is on screen during [start, end)?"""
@@ -52,17 +36,23 @@ class Sampler:
         """`picture` is on screen from the previous call's `until` to this one's."""
 
     def hear(self, rate: int, samples: np.ndarray) -> None:
-        pass
+        """The next samples at one of the rates that the features need."""
 
-    def finish(self, last: Picture, times: np.ndarray) -> Pooling:
+    def end_early(self, times: np.ndarray, picture_end: float, picture_at: Callable[[float], Picture]) -> None:
+        """Called before the last picture is shown: some of the clips in `times` may reach past `picture_end`."""
+
+    def finish(self, last: Picture | None, times: np.ndarray) -> Pooling | None:
+        """Send what is left. Returns how the network's outputs become rows, for a feature on the clip clock."""
         raise NotImplementedError
 
-    def send(self, data: np.ndarray, cuts: list[int]) -> range:
-        """Return the input's units. A repeat of the last input (silence, a held frame) costs no second pass."""
-        if not (self._last and self._last[1] == cuts and _same(self._last[0], data)):
-            self._send(data, cuts)
-            self._last, self._sent = (data, cuts), self._sent + len(cuts)
-        return range(self._sent - len(cuts), self._sent)
+    def send_input(self, data: np.ndarray, cuts: list[int]) -> range:
+        """Return the numbers of the input's units. A repeat (silence, a held frame) costs no second pass."""
+        previous = self._previous
+        if not (previous and previous.cuts == cuts and _same(previous.data, data)):
+            self._previous = NetworkInput(self.feature, data, cuts)
+            self.send(self._previous)
+            self._units_sent += len(cuts)
+        return range(self._units_sent - len(cuts), self._units_sent)
 
     def pixels(self, picture: Picture) -> np.ndarray:
         return picture.pixels(self.rule.resize)
@@ -93,18 +83,27 @@ class ClipFrames(Sampler):
                 self._fill(clip, picture, self._before(clip, until))
         self.shown_until = until - 2 * INSTANT
 
-    def finish(self, last: Picture, times: np.ndarray) -> Pooling:
+    def end_early(self, times: np.ndarray, picture_end: float, picture_at: Callable[[float], Picture]) -> None:
+        """A clip whose middle the picture never reaches takes the middle of what exists, not the last frame."""
+        if self.rule.rule != "midpoint":
+            return
+        for clip in self.clock.overlapping(self.shown_until, picture_end):
+            if clip < len(times) and clip not in self.unit_of and sum(self.clock.span(clip)) / 2 > picture_end - _NEAR:
+                self._fill(clip, picture_at(times[clip].mean()), 1)
+
+    def finish(self, last: Picture | None, times: np.ndarray) -> Pooling:
+        assert last
         for clip in range(len(times)):
             if clip not in self.unit_of:
                 self._fill(clip, last, self.rule.frames)
-        return _one_each([self.unit_of[clip] for clip in range(len(times))])
+        return Pooling.one_each([self.unit_of[clip] for clip in range(len(times))])
 
     def _fill(self, clip: int, picture: Picture, count: int) -> None:
         frames = self.frames.setdefault(clip, [])
         if count > len(frames):
             frames += [self.pixels(picture)] * (count - len(frames))
         if len(frames) == self.rule.frames:
-            self.unit_of[clip] = self.send(np.stack(self.frames.pop(clip)), [0])[0]
+            self.unit_of[clip] = self.send_input(np.stack(self.frames.pop(clip)), [0])[0]
 
 
 class FrameWindows(Sampler):
@@ -130,18 +129,19 @@ class FrameWindows(Sampler):
         while self.on_grid and self.taken < self._before(until):
             self._take(picture, self.taken / self.rule.rate)
 
-    def finish(self, last: Picture, times: np.ndarray) -> Pooling:
+    def finish(self, last: Picture | None, times: np.ndarray) -> Pooling:
+        assert last
         while self.window or not self.units:
             step = 1 / self.rule.rate if self.on_grid else self.frame_interval
             self._take(last, self.times[-1] + step if self.times else 0.0)
-        return _by_time(np.array(self.centres), self.units, np.ones(len(self.units)), times)
+        return Pooling.by_time(np.array(self.centres), self.units, np.ones(len(self.units)), times)
 
     def _take(self, picture: Picture, seconds: float) -> None:
         self.window.append(self.pixels(picture))
         self.times.append(seconds)
         self.taken += 1
         if len(self.window) == self.rule.frames:
-            self.units += self.send(np.stack(self.window), [0])
+            self.units += self.send_input(np.stack(self.window), [0])
             self.centres.append(self.times[self.rule.frames // 2] + INSTANT)
             self.window, self.times = [], []
 
@@ -173,21 +173,22 @@ class ClipSamples(Sampler):
             if low < high:
                 self._buffer(clip)[low - start : high - start] = samples[low - first : high - first]
                 if high == start + length:
-                    self.unit_of[clip] = self.send(self.open.pop(clip), [0])[0]
+                    self.unit_of[clip] = self.send_input(self.open.pop(clip), [0])[0]
 
-    def finish(self, last: Picture, times: np.ndarray) -> Pooling:
+    def finish(self, last: Picture | None, times: np.ndarray) -> Pooling:
         for clip in range(len(times)):
             if clip not in self.unit_of:
-                self.unit_of[clip] = self.send(self._buffer(clip), [0])[0]
+                self.unit_of[clip] = self.send_input(self._buffer(clip), [0])[0]
                 del self.open[clip]
-        return _one_each([self.unit_of[clip] for clip in range(len(times))])
+        return Pooling.one_each([self.unit_of[clip] for clip in range(len(times))])
 
 
 class SoundWindows(Sampler):
     """Consecutive windows, each giving `states` outputs at equal steps. A clip averages those whose middle it holds."""
 
     def begin(self) -> None:
-        self.window, self.filled, self.sent = np.zeros(self.rule.samples, np.float32), 0, 0
+        self.window = np.zeros(self.rule.samples, np.float32)
+        self.filled = self.windows_sent = 0
         self.length = self.rule.samples / self.rule.rate
         self.centres: list[float] = []
         self.units: list[int] = []
@@ -201,45 +202,25 @@ class SoundWindows(Sampler):
             self.window[self.filled : self.filled + len(taken)] = taken
             self.filled += len(taken)
 
-    def finish(self, last: Picture, times: np.ndarray) -> Pooling:
+    def finish(self, last: Picture | None, times: np.ndarray) -> Pooling:
         end = times[:, 1].max()
-        while not self.sent or self.sent * self.length < end - INSTANT:
+        while not self.windows_sent or self.windows_sent * self.length < end - INSTANT:
             self._close(end)
-        return _by_time(np.array(self.centres), self.units, np.array(self.weights), times)
+        return Pooling.by_time(np.array(self.centres), self.units, np.array(self.weights), times)
 
     def _close(self, end: float) -> None:
-        start, states = self.sent * self.length, self.rule.states
+        """Send the window, with its outputs cut into runs at each clip's edge and at the video's `end`."""
+        start, states = self.windows_sent * self.length, self.rule.states
         middles = start + (np.arange(states) + 0.5) * self.length / states + INSTANT
         edges = [edge for clip in self.clock.overlapping(start, start + self.length) for edge in self.clock.span(clip)]
         cuts = sorted({0, *np.searchsorted(middles, [*edges, end]).tolist()} - {states})
-        self.units += self.send(self.window, cuts)
+        self.units += self.send_input(self.window, cuts)
         self.centres += middles[cuts].tolist()
         self.weights += np.diff([*cuts, states]).tolist()
-        self.window, self.filled, self.sent = np.zeros_like(self.window), 0, self.sent + 1
-
-
-SAMPLERS: dict[str, type[Sampler]] = {
-    "midpoint": ClipFrames,
-    "span": ClipFrames,
-    "frame-windows": FrameWindows,
-    "samples": ClipSamples,
-    "sound-windows": SoundWindows,
-}
+        self.window, self.filled = np.zeros_like(self.window), 0
+        self.windows_sent += 1
 
 
 def _same(one: np.ndarray, other: np.ndarray) -> bool:
     """The last row settles it at once for nearly all inputs."""
     return one.shape == other.shape and np.array_equal(one[-1], other[-1]) and np.array_equal(one, other)
-
-
-def _one_each(units: list[int]) -> Pooling:
-    return Pooling(np.arange(len(units)), np.array(units), np.ones(len(units), np.float32))
-
-
-def _by_time(centres: np.ndarray, units: list[int], weights: np.ndarray, times: np.ndarray) -> Pooling:
-    """Each clip takes the units whose centres it holds, or else the one nearest its middle."""
-    low, high = np.searchsorted(centres, times).T
-    nearest = np.searchsorted((centres[:-1] + centres[1:]) / 2, times.mean(axis=1))
-    low, high = np.where(low < high, [low, high], [nearest, nearest + 1])
-    chosen = np.concatenate([np.arange(first, last) for first, last in zip(low, high, strict=True)])
-    return Pooling(np.cumsum(high - low) - (high - low), np.array(units)[chosen], weights[chosen].astype(np.float32))

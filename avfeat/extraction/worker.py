@@ -1,253 +1,297 @@
-"""The one routine behind every way of running: decoders feed batches, batches feed networks, videos go to a store."""
+"""Extraction on one machine: decoders feed batches, batches feed networks, and their outputs become videos.
 
+One thread makes every decision. Decoders and lanes (the threads that run networks) tell it what has happened by
+putting events on a queue.
+"""
+
+import contextvars
 import queue
 import time
 from collections import defaultdict, deque
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass, field
-from pathlib import Path
+from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
-import numpy as np
-
-from avfeat.backbones.weights import Checkpoint
-from avfeat.engines.choice import Engine, Hardware, load_engines
-from avfeat.extraction.decoders import Decoder, Room
-from avfeat.extraction.messages import Beat, Decoded, Failed, Piece, Request
-from avfeat.extraction.plan import Job, ranges_key
-from avfeat.extraction.recipe import Recipe
-from avfeat.extraction.tally import Report, Status, Tally
+from avfeat.errors import VideoError
+from avfeat.extraction.assembly import OpenTrack, OpenVideo
+from avfeat.extraction.batching import Batch, Batcher, Item
+from avfeat.extraction.decoders import ByteBudget, Decoder, DecoderProcess
+from avfeat.extraction.messages import Decoded, Heartbeat, Message, NetworkInput, Request, TrackInput
+from avfeat.extraction.networks import Networks
+from avfeat.extraction.stage import Job, Status, Update
 from avfeat.media.clock import Clock
-from avfeat.store import Entry, Spec, Video
-from avfeat.store.failures import Failure, forget_failure, record_failure
-from avfeat.store.writer import Writer
+from avfeat.media.decoders import check_decoder
 
+_TICK_SECONDS = 0.25
 _PARTIAL_BATCH_SECONDS = 10.0  # the longest that a decoded video waits for a batch to fill
-_DECODING_LOAD = 0.25  # core-seconds a second of 1080p video
-_WAITING_BYTES_A_CORE = 64 << 20  # decoded but not yet in a batch
-
-
-@dataclass
-class _Video:
-    job: Job
-    decoder: Decoder
-    outputs: dict[str, list[Any]] = field(default_factory=lambda: defaultdict(list))  # by feature, in input order
-    waiting: int = 0
-    beat: Beat | None = None
-    decoded: Decoded | None = None
-    moved_at: float = 0.0  # when it was decoded, or when one of its inputs last joined a batch
-
-
-_Slot = tuple[int, int, Piece]  # a video's number, the input's place among its feature's, and the input
+_DECODING_LOAD = 0.25  # core-seconds per second of 1080p video
+_WAITING_BYTES_PER_CORE = 64 << 20  # decoded, but not yet handed to a network
 
 
 class Worker:
-    """Keeps its decoders and networks from one `run` to the next."""
+    """The stage for one machine. It keeps its decoders and networks from one run to the next."""
 
-    def __init__(
-        self,
-        store: Path,
-        recipe: Recipe,
-        checkpoints: Mapping[str, Checkpoint],
-        specs: Mapping[str, Spec],
-        hardware: Hardware,
-    ) -> None:
-        self.store, self.recipe, self.hardware = store, recipe, hardware
-        self.checkpoints, self.specs = checkpoints, specs
-        self._events: queue.SimpleQueue[tuple[Any, Any]] = queue.SimpleQueue()
-        self._room = Room(_WAITING_BYTES_A_CORE * min(max(hardware.cores, 2), 16))
+    def __init__(self, networks: Networks, new_decoder: Callable[[], Decoder] = DecoderProcess) -> None:
+        self.networks, self._new_decoder = networks, new_decoder
         self._decoders: list[Decoder] = []
-        self._engines: dict[str, Engine] = {}
-        self._lanes = ThreadPoolExecutor(hardware.lanes)
+
+    def run(self, jobs: Sequence[Job], all_bytes: int) -> Generator[Update, None, None]:
+        if not self._decoders:
+            check_decoder(self.networks.recipe.decoder, gpu_indices(self.networks.hardware.devices)[0])
+        while len(self._decoders) < min(len(jobs), self._most_decoders()):
+            self._decoders.append(self._new_decoder())
+        run = _Run(self.networks, self._decoders, jobs)
+        try:
+            yield from run.updates(all_bytes)
+        except BaseException:
+            run.budget.lift()
+            self.close()  # The decoders are in the middle of videos that nobody wants.
+            raise
+        finally:
+            run.lanes.shutdown(cancel_futures=True)
 
     def close(self) -> None:
-        for decoder in self._decoders:
-            decoder.close()
-        self._lanes.shutdown(cancel_futures=True)
-
-    def run(
-        self,
-        jobs: Sequence[Job],
-        all_bytes: int,
-        report: Report = lambda status: None,
-        loaded: Callable[[], None] = lambda: None,
-    ) -> Tally:
-        """Extract `jobs`, part of a run over `all_bytes` of video. However it ends, finished videos are written."""
-        self._tally, self._todo, self._report = Tally(), deque(enumerate(jobs)), report
-        self._open: dict[int, _Video] = {}
-        self._batches: dict[tuple[str, tuple[int, ...]], list[_Slot]] = defaultdict(list)
-        self._held: deque[tuple[int, Piece]] = deque()
-        self._running, self._unrecorded = 0, list[Failure]()
-        while len(self._decoders) < min(len(jobs), self._most_decoders()):
-            self._decoders.append(Decoder(lambda number, message: self._events.put((number, message)), self._room))
-        self._idle = list(self._decoders)
-        decoded_before, self._watched = self._decoding_seconds(), time.monotonic()
-        self._start_videos()  # They decode while the networks load.
-        with Writer(self.store, self.specs) as self._writer:
-            self._load({name for job in jobs for name in job.features}, jobs[0].ranges is None, all_bytes)
-            loaded()
-            self._record_failures()
-            while self._open or self._held or self._running:  # A failed video's inputs must not reach the next run.
-                self._feed_networks()
-                self._step()
-                self._record_failures()
-        self._tally.spent |= {
-            "decoding": self._decoding_seconds() - decoded_before,
-            "writing": self._writer.seconds_writing,
-        }
-        return self._tally
-
-    def _load(self, features: set[str], regular: bool, all_bytes: int) -> None:
-        def job_seconds() -> float:
-            while self._open and not any(video.beat for video in self._open.values()):
-                self._step()
-            return self._status().expected_seconds(all_bytes)
-
-        started, clip_seconds = time.monotonic(), self.recipe.clip_seconds if regular else None
-        names = sorted(features - self._engines.keys())
-        networks = {name: (self.recipe.cards[name], self.checkpoints[name]) for name in names}
-        self._engines |= load_engines(networks, self.hardware, clip_seconds, job_seconds)
-        self._tally.spent["loading"] += time.monotonic() - started
-
-    def _step(self) -> None:
-        self._handle_event()
-        self._start_videos()
-        if (waited := time.monotonic() - self._watched) > 0.25:
-            self._watched += waited
-            for decoder in self._decoders:
-                decoder.watch(min(waited, 2.0))
-            self._writer.flush_if_due()
-            self._report(self._status())
-
-    def _status(self) -> Status:
-        return self._tally.status((video.beat, video.job.size) for video in self._open.values() if video.beat)
+        while self._decoders:
+            self._decoders.pop().close()
 
     def _most_decoders(self) -> int:
         """Twice the cores' share that decoding 1080p would take. More would only hold memory while they wait."""
-        cores, cards = self.hardware.cores, self.recipe.cards.values()
-        networks = sum(self.hardware.load(card, self.recipe.clip_seconds) for card in cards)
-        return min(cores, max(2, round(2 * cores * _DECODING_LOAD / (_DECODING_LOAD + networks))))
+        cores = self.networks.hardware.cores
+        share = _DECODING_LOAD / (_DECODING_LOAD + self.networks.core_seconds(self.networks.recipe.cards))
+        return min(cores, max(2, round(2 * cores * share)))
 
-    def _decoding_seconds(self) -> float:
-        return sum(decoder.cpu_seconds() for decoder in self._decoders)
+
+@dataclass(frozen=True)
+class _DecoderSpoke:
+    decoder: Decoder
+    video: OpenVideo
+    message: Message
+
+
+@dataclass(frozen=True)
+class _BatchEnded:
+    batch: Batch
+    future: Future[Any]
+
+
+@dataclass(frozen=True)
+class _TrackStepEnded:
+    video: OpenVideo
+    feature: str
+    future: Future[Any]
+
+
+class _Run:
+    def __init__(self, networks: Networks, decoders: list[Decoder], jobs: Sequence[Job]) -> None:
+        self.networks, self.recipe, self.hardware = networks, networks.recipe, networks.hardware
+        self.decoders, self.idle = decoders, list(decoders)
+        self.gpus = gpu_indices(self.hardware.devices)
+        self.jobs, self.todo = jobs, deque(jobs)
+        self.open: dict[str, OpenVideo] = {}
+        self.events: queue.SimpleQueue[_DecoderSpoke | _BatchEnded | _TrackStepEnded] = queue.SimpleQueue()
+        self.held: deque[Item] = deque()  # inputs that wait for a lane, and count against the budget
+        self.budget = ByteBudget(_WAITING_BYTES_PER_CORE * min(max(self.hardware.cores, 2), 16))
+        self.batcher = Batcher(networks.batch_size)
+        self.lanes = ThreadPoolExecutor(self.hardware.lanes)
+        self.batches_running = 0
+        self.ready: deque[Update] = deque()
+        self.finished = Status()
+        self.spent: dict[str, float] = defaultdict(float)
+        self.decoding_before = self._decoding_seconds()
+        self.ticked = time.monotonic()
+
+    def updates(self, all_bytes: int) -> Generator[Update, None, None]:
+        self._start_videos()  # They decode while the networks load.
+        self._load(all_bytes)
+        while self.open or self.todo or self.ready:
+            self._start_videos()
+            self._feed_networks()
+            self._feed_tracks()
+            if not self.ready:
+                self._wait()
+            while self.ready:
+                yield self.ready.popleft()
+        yield self._status()
+
+    def _load(self, all_bytes: int) -> None:
+        def job_seconds() -> float:
+            while self.open and not any(video.heartbeat for video in self.open.values()):
+                self._wait()
+                self._start_videos()
+            return self._status().expected_seconds(all_bytes)
+
+        started = time.monotonic()
+        features = {name for job in self.jobs for name in job.features}
+        self.networks.load(features, regular_clips=self.jobs[0].ranges is None, job_seconds=job_seconds)
+        self.spent["loading"] = time.monotonic() - started
 
     def _start_videos(self) -> None:
-        cores = max(self.hardware.cores // max(len(self._todo) + len(self._open), 1), 1)
-        while self._idle and self._todo:
-            (number, job), decoder = self._todo.popleft(), self._idle.pop()
-            self._open[number] = _Video(job, decoder)
-            rules = {name: self.recipe.cards[name].input for name in job.features}
-            clock = Clock(self.recipe.clip_seconds, job.ranges)
-            load = sum(self.hardware.load(self.recipe.cards[name], clock.clip_seconds) for name in job.features)
-            decoder.start(number, Request(job.path, rules, clock, self.recipe.decoder, cores, load))
+        """Decoders stay idle while slow tracks are behind, or many videos would be half done and none finished."""
+        behind = sum(1 for video in self.open.values() if video.decoded and video.awaits_tracks)
+        cores = max(self.hardware.cores // max(len(self.todo) + len(self.open), 1), 1)
+        while self.idle and self.todo and behind <= self.hardware.lanes:
+            job, decoder = self.todo.popleft(), self.idle.pop()
+            cards = [self.recipe.cards[name] for name in job.features]
+            tracks = {card.name: OpenTrack() for card in cards if card.output != "clips"}
+            video = self.open[job.id] = OpenVideo(job, tracks)
+            request = Request(
+                path=job.path,
+                rules={card.name: card.input for card in cards},
+                clock=Clock(self.recipe.clip_seconds, job.ranges),
+                decoder=self.recipe.decoder,
+                cores=cores,
+                network_load=self.networks.core_seconds(job.features),
+                audio_track=self.recipe.audio_track,
+                gpu=self.gpus[self.decoders.index(decoder) % len(self.gpus)],
+                known=job.source if job.sha256 else None,
+            )
+            decoder.start(request, partial(self._deliver, decoder, video))
 
-    def _handle_event(self) -> None:
-        try:
-            number, message = self._events.get(timeout=0.25)
-        except queue.Empty:
-            return
-        if isinstance(message, Future):
-            self._collect(number, message)
-            return
-        video = self._open[number]
-        if isinstance(message, Beat):
-            video.beat = message
-        elif isinstance(message, Piece):
-            video.waiting += 1
-            self._held.append((number, message))
-        else:
-            self._idle.append(video.decoder)
-            if isinstance(message, Failed):
-                self._fail(number, "decode", message.cause)
-            else:
-                video.decoded, video.moved_at = message, time.monotonic()
-                video.beat = Beat(message.seconds, message.seconds)
-                self._finish_if_whole(number)
+    def _deliver(self, decoder: Decoder, video: OpenVideo, message: Message) -> None:
+        """Runs on the decoder's thread."""
+        if isinstance(message, NetworkInput | TrackInput):
+            self.budget.take(message.nbytes)
+        self.events.put(_DecoderSpoke(decoder, video, message))
 
     def _feed_networks(self) -> None:
-        """Batches fill across videos. Inputs stay held, and so the decoders wait, while the networks are busy."""
-        most = self.hardware.lanes + 1
-        while self._held and self._running < most:
-            number, piece = self._held.popleft()
-            self._room.give(piece.data.nbytes)
-            if video := self._open.get(number):
-                key = piece.feature, piece.data.shape
-                self._batches[key].append((number, len(video.outputs[piece.feature]), piece))
-                video.outputs[piece.feature].append(None)
-                video.moved_at = time.monotonic()
-                if len(self._batches[key]) >= self._engines[piece.feature].batch:
-                    self._submit(key)
-        nothing_more = not self._held and len(self._idle) == len(self._decoders)
-        overdue = time.monotonic() - _PARTIAL_BATCH_SECONDS
-        for key, slots in list(self._batches.items()):
-            oldest = self._open.get(slots[0][0])
-            if self._running <= most and (nothing_more or not oldest or (oldest.decoded and oldest.moved_at < overdue)):
-                self._submit(key)
+        """One batch more than there are lanes is under way, so that no lane waits for this thread."""
+        while self.held and self.batches_running <= self.hardware.lanes:
+            item = self.held.popleft()
+            self.budget.give_back(item.input.nbytes)
+            if video := self.open.get(item.video):
+                video.active_at = time.monotonic()
+                if batch := self.batcher.add(item):
+                    self._submit(batch)
+        while self.batches_running <= self.hardware.lanes + 1 and (batch := self.batcher.take_partial(self._is_due)):
+            self._submit(batch)
 
-    def _submit(self, key: tuple[str, tuple[int, ...]]) -> None:
-        slots, self._running = self._batches.pop(key), self._running + 1
-        future = self._lanes.submit(_run_batch, self._engines[key[0]], [piece for _, _, piece in slots])
-        places = key[0], [slot[:2] for slot in slots]
-        future.add_done_callback(lambda done: self._events.put((places, done)))
+    def _is_due(self, item: Item) -> bool:
+        if not self.held and not self.todo and len(self.idle) == len(self.decoders):
+            return True  # No more inputs will come.
+        video = self.open[item.video]
+        return video.decoded is not None and time.monotonic() - video.active_at > _PARTIAL_BATCH_SECONDS
 
-    def _collect(
-        self, places: tuple[str, list[tuple[int, int]]], future: Future[tuple[list[np.ndarray], float]]
-    ) -> None:
-        (feature, slots), (outputs, seconds) = places, future.result()
-        self._running -= 1
-        self._tally.spent[feature] += seconds
-        for (number, place), units in zip(slots, outputs, strict=True):
-            if video := self._open.get(number):
-                video.outputs[feature][place] = units
-                video.waiting -= 1
-                self._finish_if_whole(number)
+    def _submit(self, batch: Batch) -> None:
+        self.batches_running += 1
+        self._on_lane(partial(self.networks.run, batch), partial(_BatchEnded, batch))
 
-    def _finish_if_whole(self, number: int) -> None:
-        video = self._open[number]
-        job, decoded = video.job, video.decoded
-        if not decoded or video.waiting:
+    def _feed_tracks(self) -> None:
+        for video in self.open.values():
+            for feature, track in video.tracks.items():
+                if track.busy or track.result is not None:
+                    continue
+                extractor = self.networks.extractors[feature]
+                if track.chunks:
+                    chunk = track.chunks.popleft()
+                    self.budget.give_back(chunk.nbytes)
+                    step = partial(track.feed, extractor, chunk)
+                elif video.decoded:
+                    step = partial(track.finish, extractor, video.decoded.seconds)
+                else:
+                    continue
+                track.busy = True
+                self._on_lane(step, partial(_TrackStepEnded, video, feature))
+
+    def _on_lane(self, work: Callable[[], Any], event: Callable[[Future[Any]], _BatchEnded | _TrackStepEnded]) -> None:
+        future = self.lanes.submit(contextvars.copy_context().run, _timed, work)
+        future.add_done_callback(lambda done: self.events.put(event(done)))
+
+    def _wait(self) -> None:
+        """Handle one event, and now and then check on the decoders and report."""
+        try:
+            event = self.events.get(timeout=_TICK_SECONDS)
+        except queue.Empty:
+            event = None
+        if isinstance(event, _DecoderSpoke):
+            self._on_message(event)
+        elif isinstance(event, _BatchEnded):
+            self._on_batch(event)
+        elif isinstance(event, _TrackStepEnded):
+            self._on_track_step(event)
+        waited = time.monotonic() - self.ticked
+        if waited > _TICK_SECONDS:
+            self.ticked += waited
+            for decoder in self.decoders:
+                decoder.watch(min(waited, 2.0))
+            self.ready.append(self._status())
+
+    def _on_message(self, event: _DecoderSpoke) -> None:
+        video, message = event.video, event.message
+        if isinstance(message, Heartbeat):
+            video.heartbeat = message
+        elif isinstance(message, NetworkInput):
+            self.held.append(Item(video.job.id, video.next_position(message.feature), message))
+        elif isinstance(message, TrackInput):
+            if video.error:
+                self.budget.give_back(message.nbytes)
+            else:
+                video.tracks[message.feature].chunks.append(message.chunk)
+        elif isinstance(message, Decoded):
+            self.idle.append(event.decoder)
+            video.decoded, video.active_at = message, time.monotonic()
+            video.heartbeat = Heartbeat(message.seconds, message.seconds)
+            self._finish_if_complete(video)
+        else:
+            self.idle.append(event.decoder)
+            self._fail(video, "decode", message.cause)
+
+    def _on_batch(self, event: _BatchEnded) -> None:
+        self.batches_running -= 1
+        outputs, seconds = event.future.result()
+        self.spent[event.batch.feature] += seconds
+        for item, units in zip(event.batch.items, outputs, strict=True):
+            if video := self.open.get(item.video):
+                video.units[event.batch.feature][item.position] = units
+                self._finish_if_complete(video)
+
+    def _on_track_step(self, event: _TrackStepEnded) -> None:
+        video = event.video
+        if video.job.id not in self.open:
             return
-        features = {
-            name: decoded.poolings[name].apply(np.concatenate(video.outputs.pop(name))) for name in job.features
-        }
-        if broken := [name for name, rows in features.items() if not np.isfinite(rows).all()]:
-            self._fail(number, "network", f"{broken[0]} gave values that are not finite; check its weights")
+        try:
+            result, seconds = event.future.result()
+        except VideoError as error:
+            video.error = str(error)  # It fails once its decoder has ended.
+            self.budget.give_back(video.drop_tracks())
+        else:
+            self.spent[event.feature] += seconds
+            if track := video.tracks.get(event.feature):
+                track.busy, track.result = False, result
+        self._finish_if_complete(video)
+
+    def _finish_if_complete(self, video: OpenVideo) -> None:
+        if not video.is_complete:
             return
-        clips, damaged = len(decoded.times), int(decoded.damaged.sum())
-        entry = Entry(
-            job.id,
-            decoded.source,
-            ranges_key(job.ranges),
-            job.revision,
-            decoded.seconds,
-            decoded.has_audio,
-            clips,
-            damaged,
-        )
-        self._writer.add(Video(entry, decoded.times, features, decoded.damaged))
-        forget_failure(self.store, job.id)
-        self._tally.add(Tally([job.id], [], [job.id] * bool(damaged), decoded.seconds, job.size))
-        del self._open[number]
+        try:
+            result = video.finish(self.recipe.cards, self.networks.precision())
+        except VideoError as error:
+            self._fail(video, "network", str(error))
+            return
+        del self.open[video.job.id]
+        self.finished = Status.total([self.finished, Status(result.seconds, result.seconds, video.job.size)])
+        self.ready.append(result)
 
-    def _record_failures(self) -> None:
-        while self._unrecorded:
-            record_failure(self.store, self._unrecorded.pop())
+    def _fail(self, video: OpenVideo, stage: str, cause: str) -> None:
+        del self.open[video.job.id]
+        self.batcher.discard(video.job.id)
+        self.budget.give_back(video.drop_tracks())
+        self.ready.append(video.job.failure(stage, cause))
 
-    def _fail(self, number: int, stage: str, cause: str) -> None:
-        failure = self._open.pop(number).job.failure(stage, cause)
-        self._tally.failed.append(failure)
-        self._unrecorded.append(failure)
+    def _status(self) -> Status:
+        spent = Status(spent={**self.spent, "decoding": self._decoding_seconds() - self.decoding_before})
+        return Status.total([self.finished, spent, *(video.status() for video in self.open.values())])
+
+    def _decoding_seconds(self) -> float:
+        return sum(decoder.cpu_seconds() for decoder in self.decoders)
 
 
-def _run_batch(engine: Engine, pieces: list[Piece]) -> tuple[list[np.ndarray], float]:
-    """Each input's units: the means of its runs of outputs."""
+def gpu_indices(devices: list[str]) -> list[int]:
+    """The GPUs that hardware decoding may use: those of the networks, or else the first."""
+    return [int(device.removeprefix("cuda:")) for device in devices if device.startswith("cuda:")] or [0]
+
+
+def _timed(work: Callable[[], Any]) -> tuple[Any, float]:
     started = time.monotonic()
-    outputs = engine.run([piece.data for piece in pieces])
-    units = []
-    for piece, output in zip(pieces, outputs, strict=True):
-        states = output.reshape(-1, output.shape[-1])
-        units.append(
-            np.add.reduceat(states, piece.cuts) / np.diff([*piece.cuts, len(states)]).astype(np.float32)[:, None]
-        )
-    return units, time.monotonic() - started
+    return work(), time.monotonic() - started

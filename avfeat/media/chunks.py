@@ -13,6 +13,10 @@ class Frames:
     pixels: np.ndarray  # (frames, height, width, 3) uint8 RGB
 
     @property
+    def start(self) -> float:
+        return float(self.times[0])
+
+    @property
     def nbytes(self) -> int:
         return self.pixels.nbytes
 

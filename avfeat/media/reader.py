@@ -10,6 +10,7 @@ from pathlib import Path
 from types import TracebackType
 from typing import Any, Self
 
+import av
 import numpy as np
 
 from avfeat.cards import Resize
@@ -21,10 +22,11 @@ from avfeat.media.probe import rough_seconds
 from avfeat.media.selection import main_stream, sound_streams
 from avfeat.media.skipping import Wanted
 from avfeat.media.sound import Soundtrack, mix
-from avfeat.media.streams import AudioDecoder, StreamDecoder, TimedFrame, VideoDecoder
+from avfeat.media.streams import AudioDecoder, StreamDecoder, TimedFrame, VideoDecoder, end_of
 from avfeat.media.threads import ONE_THREAD, Threads
 
 Pixels = Callable[[Resize], np.ndarray]  # gives (crop, crop, 3) uint8
+TOO_LONG = f"its timestamps run past {MOST_SECONDS // 3600} hours, the limit; split the file"
 
 
 @dataclass(frozen=True)
@@ -65,6 +67,7 @@ class Reader:
                 picture_index = picture.index if picture else None
                 sound_indices = [stream.index for stream in sound_streams(container, audio_track)]
                 self.header_seconds = rough_seconds(container, path.stat().st_size)  # for estimates only
+                self.stated_seconds = (container.duration or 0) / av.time_base  # which may be false
             self.has_picture, self.frame_interval = picture_index is not None, 1 / 30
             self._decoders: list[StreamDecoder] = []
             if picture_index is not None:
@@ -96,6 +99,10 @@ class Reader:
     @property
     def damage(self) -> list[tuple[float, float]]:
         return [(start - self.zero, end - self.zero) for decoder in self._decoders for start, end in decoder.damage]
+
+    def runs_past(self, seconds: float) -> bool:
+        """Whether its packets really go on for this long. Nothing is decoded, and it cannot be read afterwards."""
+        return any(end_of(decoder, self.zero + seconds) >= self.zero + seconds for decoder in self._decoders)
 
     def close(self) -> None:
         self._stack.close()
@@ -130,7 +137,7 @@ class Reader:
 
     def _on_clock(self, seconds: float) -> float:
         if seconds - self.zero > MOST_SECONDS:
-            raise VideoError(f"its timestamps run past {MOST_SECONDS // 3600} hours, the limit; split the file")
+            raise VideoError(TOO_LONG)
         return seconds - self.zero
 
     def __enter__(self) -> Self:

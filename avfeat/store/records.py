@@ -87,6 +87,17 @@ class Video:
         """Every track by name. A feature on the clip clock appears as rows with the clips' times."""
         return {name: Rows(self.times, vectors) for name, vectors in self.features.items()} | self.own_tracks
 
+    def embedding(self, feature: str) -> np.ndarray:
+        """One unit vector for the whole video: the mean direction of a feature's rows, weighted by their lengths."""
+        rows = self.tracks.get(feature)
+        if not isinstance(rows, Rows) or not len(rows):
+            names = [name for name, track in self.tracks.items() if isinstance(track, Rows) and len(track)]
+            raise AvfeatError(f"{self.id} has no {feature} vectors. It has: {', '.join(names) or 'none'}.")
+        tiny = np.finfo(np.float32).tiny
+        directions = rows.vectors / np.maximum(np.linalg.norm(rows.vectors, axis=1, keepdims=True), tiny)
+        mean = np.maximum(rows.times[:, 1] - rows.times[:, 0], 1e-6) @ directions
+        return (mean / max(np.linalg.norm(mean), tiny)).astype(np.float32)
+
     @property
     def id(self) -> str:
         return self.entry.id

@@ -1,6 +1,5 @@
 """Real Ray, on loopback."""
 
-import os
 import subprocess
 import sys
 import time
@@ -9,8 +8,8 @@ from contextlib import suppress
 import psutil
 
 import avfeat
-from benchmarks.kills import survivors
-from tests.helpers import AVFEAT, assert_same_store, watched
+from benchmarks.kills import QUICK_FLUSH, survivors
+from tests.helpers import AVFEAT, assert_same_store, distinct_copies, watched
 
 LOOPBACK = {
     "RAY_USAGE_STATS_ENABLED": "0",
@@ -21,7 +20,7 @@ LOOPBACK = {
 TWO_NODES = """
 import sys
 from ray.cluster_utils import Cluster
-from avfeat.extraction.cluster import without_usage_server
+from avfeat.extraction.ray_session import without_usage_server
 node = dict(num_cpus=1, object_store_memory=100 << 20, node_ip_address="127.0.0.1")
 with without_usage_server():
     cluster = Cluster(initialize_head=True, head_node_args=node | dict(include_dashboard=False))
@@ -63,17 +62,14 @@ def test_local_ray_listens_on_loopback_only_and_leaves_nothing(tmp_path, footage
 
 
 def test_a_worker_killed_on_a_two_node_cluster_loses_nothing(tmp_path, footage, toys):
-    env = watched(tmp_path) | LOOPBACK
-    (folder := tmp_path / "many").mkdir()
-    for number in range(40):
-        for source in footage.rglob("*.mp4"):
-            os.link(source, folder / f"{number}-{source.name}")
+    env = watched(tmp_path) | LOOPBACK | {"AVFEAT_CACHE_GB": "0"}
+    folder = distinct_copies(footage, tmp_path / "many", 20)
     with psutil.Popen(
         [sys.executable, "-c", TWO_NODES], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, env=env
     ) as cluster:
         address = next(line.split()[1] for line in cluster.stdout if line.startswith("ADDRESS"))
         job = subprocess.Popen(
-            [*AVFEAT, "extract", folder, "-o", tmp_path / "s", "--features", toys, "--ray", address], env=env
+            [*QUICK_FLUSH, "extract", folder, "-o", tmp_path / "s", "--features", toys, "--ray", address], env=env
         )
         actors = set()
         while job.poll() is None and (len(actors) < 2 or not list(tmp_path.glob("s/shards/[!.]*"))):

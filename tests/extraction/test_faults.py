@@ -12,15 +12,13 @@ import pytest
 import avfeat
 from avfeat.extraction import decoders
 from benchmarks.kills import QUICK_FLUSH, interrupt
-from tests.helpers import AVFEAT, assert_same_store, run, watched, write_toys
+from tests.helpers import AVFEAT, assert_same_store, distinct_copies, run, watched, write_toys
 
 
 @pytest.fixture(scope="module")
 def many(tmp_path_factory, footage, toys):
     folder = tmp_path_factory.mktemp("many")
-    for number in range(30):
-        for source in footage.rglob("*.mp4"):
-            os.link(source, folder / f"{number}-{source.name}")
+    distinct_copies(footage, folder, 30)
     return folder, avfeat.open_store(avfeat.extract(folder, tmp_path_factory.mktemp("clean"), features=toys).path)
 
 
@@ -60,7 +58,7 @@ def test_a_faulty_decoder_costs_one_video(tmp_path, footage, toys, monkeypatch, 
     )
     monkeypatch.setattr(decoders, "COMMAND", [sys.executable, "-c", script])
     monkeypatch.setattr(decoders, "HANG_SECONDS", 5)
-    monkeypatch.setattr("avfeat.api.extract.usable_cores", lambda: 1)
+    monkeypatch.setattr("avfeat.extraction.producer.usable_cores", lambda: 1)
     result = avfeat.extract(footage, tmp_path / "s", features=toys)
     assert (len(result.done), [failure.id for failure in result.failed]) == (5, ["a/0.mp4"])
     assert cause in result.failed[0].cause

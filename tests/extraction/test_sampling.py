@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from avfeat.cards import Input
-from avfeat.extraction.sampling import SAMPLERS
+from avfeat.extraction.reading import SAMPLERS
 from avfeat.media.clock import Clock
 from avfeat.media.reader import Picture
 from tests.helpers import number_of, sample, write_video
@@ -22,10 +22,11 @@ def make_clock(spans):
 def feed(rule, clock, starts, end, sound=(), interval=1.0, network=lambda data: data.reshape(1, -1)):
     units = []
     sampler = SAMPLERS[rule.rule](
+        "feature",
         rule,
         clock,
         interval,
-        lambda data, cuts: units.extend(part.mean(0) for part in np.split(network(data), cuts[1:])),
+        lambda sent: units.extend(part.mean(0) for part in np.split(network(sent.data), sent.cuts[1:])),
     )
     pictures = [Picture(start, lambda *size, n=n: np.array(n)) for n, start in enumerate(starts)]
     # As the reader may, drop every frame that is not wanted.

@@ -1,0 +1,111 @@
+import threading
+import weakref
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import closing, contextmanager
+from typing import Self
+
+from avfeat.errors import AvfeatError, UsageError, VideoError
+from avfeat.extraction.inputs import find_videos
+from avfeat.extraction.producer import Producer
+from avfeat.extraction.recipe import resolve_recipe
+from avfeat.extraction.storing import Extraction, Task, extract_into_store
+from avfeat.files import PathLike, as_list, as_path
+from avfeat.observer import note
+from avfeat.store import Spec, Video
+from avfeat.store.failures import Failure
+
+
+class Extractor:
+    """Turns video files into features. Its networks load on first use and stay loaded.
+
+    It takes `extract`'s settings. With `cache=False`, features are neither looked for nor kept in avfeat's cache.
+    Threads may share one; their calls take turns.
+    """
+
+    def __init__(
+        self,
+        features: str | list[str] | None = None,
+        *,
+        pipeline: PathLike | None = None,
+        weights: Mapping[str, PathLike] | None = None,
+        clip_seconds: float | None = None,
+        device: str | None = None,
+        decoder: str | None = None,
+        precision: str | None = None,
+        audio_track: int | None = None,
+        cache: bool = True,
+    ) -> None:
+        recipe = resolve_recipe(
+            pipeline, features, weights, clip_seconds, device, decoder, precision=precision, audio_track=audio_track
+        )
+        self._producer = Producer(recipe, long_lived=True)
+        if not cache:
+            self._producer.cache = None
+        self.failed: list[Failure] = []  # of the latest call of `videos`
+        self._turn, self._busy = threading.RLock(), False
+        weakref.finalize(self, self._producer.close)
+
+    @property
+    def specs(self) -> dict[str, Spec]:
+        return self._producer.specs
+
+    def __call__(self, path: PathLike) -> Video:
+        """One file's features, in memory. Raises `VideoError` if it cannot be read."""
+        file = as_path(path)
+        if file.is_dir():
+            raise UsageError(f"{file} is a folder. Use extractor.videos(folder).")
+        with self._in_use():
+            (outcome,) = self._producer.in_memory({file.name: file})
+        if isinstance(outcome, Failure):
+            raise VideoError(f"{file}: {outcome.cause}.")
+        return outcome
+
+    def videos(self, inputs: PathLike | Iterable[PathLike]) -> Iterator[Video]:
+        """The videos in files, folders and lists, in memory, as each is finished. Bad files go into `failed`."""
+        files = find_videos(as_list(inputs))
+        with self._in_use(), closing(self._producer.in_memory(files)) as outcomes:
+            self.failed = []
+            for outcome in outcomes:
+                if isinstance(outcome, Failure):
+                    note(f"Cannot read {outcome.path}: {outcome.cause}.")
+                    self.failed.append(outcome)
+                else:
+                    yield outcome
+
+    def extract(
+        self,
+        inputs: PathLike | Iterable[PathLike],
+        output: PathLike,
+        *,
+        retry_failed: bool = False,
+        overwrite: bool = False,
+    ) -> Extraction:
+        """Like `avfeat.extract`, with the networks that are already loaded."""
+        task = Task(find_videos(as_list(inputs)), as_path(output), retry_failed=retry_failed, overwrite=overwrite)
+        with self._in_use():
+            return extract_into_store(self._producer, task)
+
+    def close(self) -> None:
+        """End the decoder processes and free the networks. A later call loads them again."""
+        with self._in_use():
+            self._producer.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self._producer.close()
+
+    def __repr__(self) -> str:
+        return f"<avfeat extractor: {', '.join(self.specs)}; clips of {self._producer.recipe.clips}>"
+
+    @contextmanager
+    def _in_use(self) -> Iterator[None]:
+        with self._turn:
+            if self._busy:
+                raise AvfeatError("This extractor is in the middle of `videos`. Finish or close that iterator first.")
+            self._busy = True
+            try:
+                yield
+            finally:
+                self._busy = False

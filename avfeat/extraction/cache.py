@@ -1,0 +1,249 @@
+"""The features that commands have computed without a store, and a list of the stores that hold others.
+
+    features/SIZE/SHA256/KEY.track   one feature of one file's content
+    features/SIZE/SHA256/KEY.seen    empty: a path, at one modification time, had this content
+    stores/KEY.json                  where a store is, and which specs it holds
+
+Folders are named by size first, so that a file need not be hashed to learn that nothing here matches it. No video's
+name is kept. A file's modification time is when it was last used.
+"""
+
+import os
+import shutil
+import time
+import zlib
+from collections.abc import Collection, Iterable, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+from msgspec import Struct
+
+from avfeat.errors import AvfeatError, UsageError
+from avfeat.files import cache_dir, key_of, write_bytes, write_json
+from avfeat.observer import note
+from avfeat.store import Entry, Event, Events, Rows, Source, Spec, Video
+
+LIMIT_GB = 10.0
+STALE_GRAPH_DAYS = 30
+_MOST_STORES = 20  # the most recently written are searched
+_SECONDS_BETWEEN_TRIMS = 3600
+_BLOCK_BYTES = 4096  # the least that a file or folder takes on disk
+
+
+class _Record(Struct):
+    """One feature of one video. Arrays are little-endian bytes."""
+
+    seconds: float
+    has_audio: bool
+    clip_times: bytes
+    damaged: bytes
+    precision: str
+    times: bytes = b""  # of rows that are not on the clip clock
+    vectors: bytes = b""
+    events: list[Event] = []
+    facts: dict[str, Any] = {}
+
+
+class _StoreRecord(Struct):
+    path: str
+    specs: list[str]  # their keys
+
+
+def limit_bytes() -> int:
+    """Zero switches the cache of features off, and with it the search of other stores."""
+    text = os.environ.get("AVFEAT_CACHE_GB") or str(LIMIT_GB)
+    with suppress(ValueError, OverflowError):
+        if float(text) >= 0:
+            return int(float(text) * 1e9)
+    raise UsageError(f"AVFEAT_CACHE_GB must be a number of gigabytes, such as {LIMIT_GB:g}; got {text!r}.")
+
+
+class FeatureCache:
+    def __init__(self) -> None:
+        self.root, self.limit = cache_dir(), limit_bytes()
+        self.folder = self.root / "features"
+        self._writable = True
+        self._written_bytes = 0  # since the last trim
+
+    def holds_size(self, size: int) -> bool:
+        return (self.folder / str(size)).is_dir()
+
+    def known_hash(self, path: str, size: int, mtime_ns: int) -> str:
+        """The SHA-256 of a file that has been seen and not touched since; empty for any other."""
+        for seen in (self.folder / str(size)).glob(f"*/{_seen_name(path, mtime_ns)}"):
+            return seen.parent.name
+        return ""
+
+    def remember_hash(self, source: Source) -> None:
+        with suppress(OSError):
+            self._folder_of(source).mkdir(parents=True, exist_ok=True)
+            (self._folder_of(source) / _seen_name(source.path, source.mtime_ns)).touch()
+            self._written_bytes += _BLOCK_BYTES
+
+    def read(self, source: Source, ranges: str, name: str, spec: Spec) -> Video | None:
+        """A video with this one feature, and with no id. A damaged file counts as absent."""
+        path = self._path(source, ranges, spec)
+        try:
+            data = memoryview(path.read_bytes())
+            if zlib.crc32(data[4:]) != int.from_bytes(data[:4]):
+                return None
+            record = msgspec.msgpack.decode(data[4:], type=_Record)
+        except (OSError, msgspec.DecodeError):
+            return None
+        with suppress(OSError):
+            os.utime(path)
+        return _to_video(record, source, ranges, name, spec)
+
+    def write(self, video: Video, specs: Mapping[str, Spec]) -> None:
+        """Keep a video's features, if the cache can be written."""
+        if not self._writable:
+            return
+        try:
+            for name in video.tracks:
+                data = msgspec.msgpack.encode(_to_record(video, name))
+                path = self._path(video.entry.source, video.entry.ranges, specs[name])
+                write_bytes(path, zlib.crc32(data).to_bytes(4) + data)
+                self._written_bytes += len(data)
+        except AvfeatError as error:
+            self._writable = False
+            reason = getattr(error.__cause__, "strerror", error)
+            note(
+                f"Cannot write to the cache {self.root} ({reason}), so these features will be computed again next "
+                "time. Set AVFEAT_CACHE to a folder that you can write to."
+            )
+            return
+        self.remember_hash(video.entry.source)
+        if self._written_bytes > self.limit / 20:
+            self.trim()
+
+    def register_store(self, store: Path, specs: Iterable[Spec]) -> None:
+        """Let later commands find this store's features, which are not copied."""
+        record = _StoreRecord(str(store), sorted(spec.key for spec in specs))
+        with suppress(AvfeatError, UnicodeError):
+            write_json(self.root / "stores" / f"{key_of(record.path)}.json", record)
+
+    def stores_with(self, specs: Collection[Spec]) -> list[Path]:
+        """The registered stores that hold any of `specs`, most recently written first."""
+        keys, found = {spec.key for spec in specs}, []
+        for path in (self.root / "stores").glob("[!.]*.json"):
+            with suppress(OSError, msgspec.DecodeError):
+                record = msgspec.json.decode(path.read_bytes(), type=_StoreRecord)
+                if keys.intersection(record.specs) and Path(record.path).is_dir():
+                    found.append((path.stat().st_mtime_ns, Path(record.path)))
+        return [store for _, store in sorted(found, reverse=True)[:_MOST_STORES]]
+
+    def trim_if_due(self) -> None:
+        with suppress(OSError):
+            if time.time() - (self.root / ".trimmed").stat().st_mtime < _SECONDS_BETWEEN_TRIMS:
+                return
+        self.trim()
+
+    def trim(self) -> None:
+        """Drop the least recently used videos until the rest are well within the limit, and drop stale graphs."""
+        self._written_bytes = 0
+        try:
+            (self.root / ".trimmed").touch()
+        except OSError:
+            return
+        usage = sorted(_usage(folder) for folder in self.folder.glob("*/*/"))
+        excess = sum(size for _, size, _ in usage) - 0.95 * self.limit
+        for _, size, folder in usage:
+            if excess <= 0:
+                break
+            _remove(folder)
+            excess -= size
+        _remove_old_stores(self.folder)
+        for graph in (self.root / "graphs").glob("*"):
+            with suppress(OSError):
+                stat = graph.stat()
+                if time.time() - max(stat.st_atime, stat.st_mtime) > STALE_GRAPH_DAYS * 86400:
+                    graph.unlink()
+
+    def _folder_of(self, source: Source) -> Path:
+        return self.folder / str(source.size) / source.sha256
+
+    def _path(self, source: Source, ranges: str, spec: Spec) -> Path:
+        return self._folder_of(source) / f"{key_of(spec.key, ranges)}.track"
+
+
+def erase(sources: Iterable[Source]) -> None:
+    """Erase everything that the cache holds of these files' content."""
+    folder = cache_dir() / "features"
+    for source in sources:
+        if source.sha256.isalnum():
+            content = folder / str(source.size) / source.sha256
+            _remove(content)
+            if content.exists():
+                raise AvfeatError(f"Cannot erase {content} from the cache. Delete that folder.")
+    _remove_old_stores(folder)
+
+
+def _remove_old_stores(folder: Path) -> None:
+    """Release 0.1.0 cached features as stores, which hold videos' names and are no longer read."""
+    for manifest in folder.glob("*/store.json"):
+        shutil.rmtree(manifest.parent, ignore_errors=True)
+
+
+def _usage(folder: Path) -> tuple[float, int, Path]:
+    """When a video's folder was last used, and its bytes."""
+    used, size = 0.0, 2 * _BLOCK_BYTES
+    with suppress(OSError):
+        for entry in os.scandir(folder):
+            stat = entry.stat()
+            used, size = max(used, stat.st_mtime), size + stat.st_size
+    return used, size, folder
+
+
+def _remove(folder: Path) -> None:
+    shutil.rmtree(folder, ignore_errors=True)
+    with suppress(OSError):
+        folder.parent.rmdir()  # unless other files have this size
+
+
+def _seen_name(path: str, mtime_ns: int) -> str:
+    return f"{key_of(ascii(path), mtime_ns)}.seen"
+
+
+def _to_record(video: Video, name: str) -> _Record:
+    record = _Record(
+        seconds=video.seconds,
+        has_audio=video.has_audio,
+        clip_times=video.times.astype("<f8").tobytes(),
+        damaged=video.damaged.astype(bool).tobytes(),
+        precision=video.precision.get(name, ""),
+    )
+    track = video.tracks[name]
+    if isinstance(track, Events):
+        record.events = [Event(float(e.start), float(e.end), e.text, e.label, float(e.score)) for e in track]
+        record.facts = track.facts
+    else:
+        record.times, record.vectors = track.times.astype("<f8").tobytes(), track.vectors.astype("<f4").tobytes()
+    return record
+
+
+def _to_video(record: _Record, source: Source, ranges: str, name: str, spec: Spec) -> Video:
+    def array(data: bytes, dtype: str, width: int) -> np.ndarray:
+        return np.frombuffer(data, dtype).reshape(-1, width).copy()
+
+    times, damaged = array(record.clip_times, "<f8", 2), np.frombuffer(record.damaged, bool).copy()
+    entry = Entry(
+        id="",
+        source=source,
+        ranges=ranges,
+        revision=0,
+        seconds=record.seconds,
+        has_audio=record.has_audio,
+        clips=len(times),
+        damaged_clips=int(damaged.sum()),
+    )
+    video = Video(entry, times, {}, damaged, precision={name: record.precision})
+    if spec.kind == "events":
+        video.own_tracks[name] = Events(record.events, record.facts)
+    elif spec.kind == "rows":
+        video.own_tracks[name] = Rows(array(record.times, "<f8", 2), array(record.vectors, "<f4", spec.width))
+    else:
+        video.features[name] = array(record.vectors, "<f4", spec.width)
+    return video

@@ -1,0 +1,167 @@
+"""From jobs to videos: what is known already is found again, and a stage computes the rest."""
+
+import math
+import time
+from collections import Counter
+from collections.abc import Generator, Mapping, Sequence
+from contextlib import closing
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from avfeat.engines.choice import Hardware
+from avfeat.engines.devices import resolve_devices, usable_cores
+from avfeat.errors import VideoError
+from avfeat.extraction.cache import FeatureCache
+from avfeat.extraction.networks import Networks
+from avfeat.extraction.recipe import Recipe
+from avfeat.extraction.reuse import KnownFeatures, for_job, join
+from avfeat.extraction.stage import Job, Stage, Status, refusal
+from avfeat.extraction.worker import Worker
+from avfeat.observer import Progress
+from avfeat.store import Store, Video
+from avfeat.store.failures import Failure
+
+
+@dataclass(frozen=True)
+class Done:
+    video: Video
+    reused: bool  # nothing had to be computed for it
+
+
+Outcome = Done | Failure | Status
+Outcomes = Generator[Outcome, None, None]
+
+
+class Producer:
+    """Built once from a recipe. Networks load when a job first needs them, and stay loaded until `close`."""
+
+    def __init__(self, recipe: Recipe, ray: str | None = None, long_lived: bool = False) -> None:
+        """`long_lived` says that many more jobs may follow, so that converting networks pays even for a short one."""
+        self.recipe, self._ray, self._long_lived = recipe, ray, long_lived
+        self._devices = [] if ray else resolve_devices(recipe.device)
+        self.checkpoints = recipe.checkpoints()
+        self.specs = recipe.specs({name: checkpoint.sha256 for name, checkpoint in self.checkpoints.items()})
+        cache = FeatureCache()
+        self.cache = cache if cache.limit else None
+
+    @cached_property
+    def stage(self) -> Stage:
+        if self._ray:
+            from avfeat.extraction.cluster import RayStage
+
+            return RayStage(self._ray, self.recipe, self.specs)
+        hardware = Hardware(self._devices, usable_cores())
+        least_seconds = math.inf if self._long_lived else 0.0
+        return Worker(Networks(self.recipe, self.checkpoints, hardware, least_seconds))
+
+    def close(self) -> None:
+        if "stage" in self.__dict__:
+            self.stage.close()
+            del self.stage
+
+    def in_memory(
+        self, files: Mapping[str, Path], ranges: Mapping[str, np.ndarray] | None = None, own_store: Store | None = None
+    ) -> Generator[Video | Failure, None, None]:
+        """Each file's video, through the cache."""
+        jobs = []
+        for video, path in files.items():
+            try:
+                jobs.append(Job.of(video, path, self.specs, (ranges or {}).get(video)))
+            except VideoError as error:
+                yield refusal(video, path, error)
+        with closing(self.produce(jobs, own_store=own_store, keep=True)) as outcomes:
+            for outcome in outcomes:
+                if not isinstance(outcome, Status):
+                    yield outcome.video if isinstance(outcome, Done) else outcome
+
+    def produce(
+        self, jobs: Sequence[Job], *, own_store: Store | None = None, reuse: bool = True, keep: bool = False
+    ) -> Outcomes:
+        """Yield one `Done` or `Failure` per job, as each ends, and a `Status` every moment.
+
+        With `reuse`, features are looked for in `own_store`, the cache and other stores. With `keep`, those that are
+        computed go into the cache.
+        """
+        if not jobs:
+            return
+        known = KnownFeatures(self.specs, self.recipe.precision, own_store, self.cache) if reuse else None
+        waiting: dict[str, list[Job]] = {}  # the id of each job to compute, to the jobs that await its result
+        todo = yield from self._recognise(jobs, known, waiting)
+        again: list[Job] = []
+        with closing(self._compute(todo, keep)) as outcomes:
+            for outcome in outcomes:
+                if isinstance(outcome, Status):
+                    yield outcome
+                elif isinstance(outcome, Failure):
+                    yield from (job.failure(outcome.stage, outcome.cause) for job in waiting.pop(outcome.id))
+                else:
+                    for job in waiting.pop(outcome.video.id):
+                        if video := _completed(outcome.video, job, known):
+                            yield Done(video, reused=job.id != outcome.video.id)
+                        else:
+                            again.append(job)  # Its other features have left the cache in the meantime.
+        yield from self._compute(again, keep)
+        if self.cache:
+            self.cache.trim_if_due()
+
+    def _recognise(
+        self, jobs: Sequence[Job], known: KnownFeatures | None, waiting: dict[str, list[Job]]
+    ) -> Generator[Outcome, None, list[Job]]:
+        """Yield the videos that are known whole. Return the work that is left, with each content only once."""
+        sizes = Counter(job.size for job in jobs)
+        todo: dict[tuple[str, ...], Job] = {}
+        with Progress("Recognising files", len(jobs)) as progress:
+            for number, job in enumerate(jobs):
+                progress.update(number, f"{number}/{len(jobs)} files")
+                missing = job.features
+                if known and (sizes[job.size] > 1 or known.may_hold(job)):
+                    try:
+                        job = known.identify(job)
+                    except OSError as error:
+                        yield job.failure("decode", f"cannot open the file: {error.strerror}")
+                        continue
+                    if video := known.read(job):
+                        missing = tuple(name for name in job.features if name not in video.tracks)
+                        if not missing:
+                            yield Done(video, reused=True)
+                            continue
+                work = (job.sha256, job.ranges_key, *missing) if job.sha256 else (job.id,)
+                first = todo.setdefault(work, replace(job, features=missing))
+                waiting.setdefault(first.id, []).append(job)
+        return list(todo.values())
+
+    def _compute(self, jobs: list[Job], keep: bool) -> Outcomes:
+        if not jobs:
+            return
+        all_bytes, started, ended = sum(job.size for job in jobs), time.monotonic(), 0
+        with Progress("Extracting", 1) as progress, closing(self.stage.run(jobs, all_bytes)) as updates:
+            for update in updates:
+                if isinstance(update, Status):
+                    seconds, progress.total = update.decoded_seconds, update.expected_seconds(all_bytes) or 1
+                    speed = seconds / (time.monotonic() - started)
+                    progress.update(
+                        seconds, f"{seconds:,.0f}/~{progress.total:,.0f} s, {ended}/{len(jobs)} videos, {speed:.1f}x"
+                    )
+                else:
+                    ended += 1
+                if isinstance(update, Video):
+                    if keep and self.cache:
+                        self.cache.write(update, self.specs)
+                    yield Done(update, reused=False)
+                else:
+                    yield update
+
+
+def _completed(computed: Video, job: Job, known: KnownFeatures | None) -> Video | None:
+    """The job's video, from the features just computed and those known before."""
+    others = tuple(name for name in job.features if name not in computed.tracks)
+    parts = [computed]
+    if others and known and (part := known.read(replace(job, features=others))):
+        parts.append(part)
+    video = join(parts)
+    if len(parts[-1].times) != len(computed.times) or not video.tracks.keys() >= set(job.features):
+        return None
+    return for_job(video, job) if job.sha256 else video

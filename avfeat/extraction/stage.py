@@ -1,0 +1,107 @@
+"""A stage turns jobs into finished videos. `Worker` is the stage for one machine, and `RayStage` that for a cluster."""
+
+import stat
+from collections import Counter
+from collections.abc import Generator, Iterable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Protocol
+
+import numpy as np
+
+from avfeat.errors import VideoError
+from avfeat.files import key_of
+from avfeat.store import Source, Video
+from avfeat.store.failures import Failure
+
+
+@dataclass(frozen=True)
+class Job:
+    """The features wanted of one file."""
+
+    id: str
+    path: Path
+    features: tuple[str, ...]
+    size: int
+    mtime_ns: int
+    ranges: np.ndarray | None = None  # (clips, 2) seconds, where a dataset has its own clips
+    sha256: str = ""  # if known already; otherwise the decoder works it out as it reads
+    attempt: str = ""  # see Failure
+
+    @classmethod
+    def of(cls, video: str, path: Path, features: Iterable[str], ranges: np.ndarray | None = None) -> "Job":
+        """Raises `VideoError` for a path that cannot be a video."""
+        try:
+            facts = path.stat()
+        except OSError as error:
+            if path.is_symlink():
+                raise VideoError(f"it links to {path.readlink()}, which cannot be opened: {error.strerror}") from error
+            raise VideoError(f"cannot open the file: {error.strerror}") from error
+        if path_text(path) != str(path):
+            raise VideoError("its path is not valid Unicode; rename it")
+        if not stat.S_ISREG(facts.st_mode):
+            raise VideoError("it is not a regular file")
+        return cls(video, path, tuple(features), facts.st_size, facts.st_mtime_ns, ranges)
+
+    @property
+    def source(self) -> Source:
+        return Source(path=str(self.path), size=self.size, mtime_ns=self.mtime_ns, sha256=self.sha256)
+
+    @property
+    def ranges_key(self) -> str:
+        return "" if self.ranges is None else key_of(self.ranges.tolist())
+
+    def failure(self, stage: str, cause: str) -> Failure:
+        return Failure(id=self.id, path=str(self.path), stage=stage, cause=cause, attempt=self.attempt)
+
+
+def refusal(video: str, path: Path, cause: object) -> Failure:
+    """The failure of a file for which no job could be made."""
+    return Failure(id=video, path=path_text(path), stage="plan", cause=str(cause))
+
+
+def path_text(path: Path) -> str:
+    return str(path).encode(errors="backslashreplace").decode()
+
+
+@dataclass(frozen=True)
+class Status:
+    """How far a run has come."""
+
+    decoded_seconds: float = 0.0  # of video
+    opened_seconds: float = 0.0  # the whole length of the videos opened so far
+    opened_bytes: int = 0
+    spent: dict[str, float] = field(default_factory=dict)  # seconds of work by step; steps overlap
+
+    def expected_seconds(self, all_bytes: int) -> float:
+        """Opening 100,000 files to add up their lengths would take longer than many jobs, so sizes stand in."""
+        return max(self.opened_seconds * all_bytes / max(self.opened_bytes, 1), self.decoded_seconds)
+
+    @classmethod
+    def total(cls, parts: Iterable["Status"]) -> "Status":
+        parts = list(parts)
+        spent = Counter[str]()
+        for part in parts:
+            spent.update(part.spent)
+        return cls(
+            decoded_seconds=sum(part.decoded_seconds for part in parts),
+            opened_seconds=sum(part.opened_seconds for part in parts),
+            opened_bytes=sum(part.opened_bytes for part in parts),
+            spent=dict(spent),
+        )
+
+
+Update = Video | Failure | Status
+
+
+class Stage(Protocol):
+    """Keeps its networks loaded from one run to the next."""
+
+    def run(self, jobs: Sequence[Job], all_bytes: int) -> Generator[Update, None, None]:
+        """Yield one video or failure per job, as each ends, with a status every moment and at the end.
+
+        `all_bytes` is the size of the whole task, of which `jobs` may be a part. Closing the generator stops the run.
+        """
+
+    def close(self) -> None:
+        """End every process that the stage started."""
