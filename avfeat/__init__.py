@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from avfeat.api.score import score
     from avfeat.api.train import train
     from avfeat.api.weights import weights
+    from avfeat.datasets.registry import register_dataset
     from avfeat.learning.dataset import StoreDataset
     from avfeat.observer import Observer, observing
     from avfeat.store import open_store
@@ -41,6 +42,7 @@ __all__ = [
     "open_store",
     "prepare",
     "reel",
+    "register_dataset",
     "report",
     "score",
     "train",
@@ -53,6 +55,7 @@ _HOMES = {
     "StoreDataset": "avfeat.learning.dataset",
     "observing": "avfeat.observer",
     "open_store": "avfeat.store",
+    "register_dataset": "avfeat.datasets.registry",
 }
 
 

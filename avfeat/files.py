@@ -17,6 +17,11 @@ from avfeat.errors import AvfeatError
 PathLike = str | os.PathLike[str]
 MAX_TEXT_BYTES = 256 << 20
 _UNFINISHED = ".avfeat-unfinished-"
+# The names that stores and runs use. A user's results may lie beside them under any other name.
+_OWN_FILES = re.compile(
+    r"(store|dataset|run)\.json|log\.jsonl|curves\.png|shards|failures.*|index.*|queries|\..*|.*\.(safetensors|pt)",
+    re.IGNORECASE,
+)
 T = TypeVar("T")
 
 
@@ -59,13 +64,15 @@ def read_bytes(path: Path, limit: int = MAX_TEXT_BYTES) -> bytes:
 
 
 def read_text(path: Path, limit: int = MAX_TEXT_BYTES) -> str:
-    """A text file as editors and spreadsheets save it, with `\\n` ending each line."""
-    from charset_normalizer import from_bytes
+    """A text file as editors and spreadsheets save it, with `\\n` ending each line. Valid UTF-8 is always UTF-8."""
+    from bs4 import UnicodeDammit
 
-    match = from_bytes(read_bytes(path, limit), threshold=9, cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
-    if match is None or "\0" in str(match):
+    if not (data := read_bytes(path, limit)):
+        return ""
+    text = UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"]).unicode_markup
+    if text is None or "\0" in text:
         raise AvfeatError(f"{path} is not a text file that avfeat can read. Save it as UTF-8 text.")
-    return re.sub(r"\r\n?", "\n", str(match))
+    return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
 def parse_json(text: str | bytes, kind: type[T], where: object) -> T:
@@ -85,6 +92,21 @@ def read_json_lines(path: Path, kind: type[T], limit: int = MAX_TEXT_BYTES) -> l
     return [parse_json(line, kind, f"{path}, line {number}") for number, line in lines if line.strip()]
 
 
+def cannot_write(path: Path, error: OSError) -> AvfeatError:
+    """The error for a read-only or full disk, and the like."""
+    remedy = "Set AVFEAT_CACHE to a folder that you can write to." if path.is_relative_to(cache_dir()) else ""
+    return AvfeatError(f"Cannot write {path}: {error.strerror or error}. {remedy or 'Fix that and run again.'}")
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Turn a failure to make folders, locks or files at `path` into a clear error."""
+    try:
+        yield
+    except OSError as error:
+        raise cannot_write(path, error) from error
+
+
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yield a temporary path beside `path`; on success, sync it and rename it to `path`."""
@@ -97,7 +119,7 @@ def replacing(path: Path) -> Iterator[Path]:
         with suppress(OSError):  # Windows and some network file systems cannot sync a folder.
             _sync(path.parent, os.O_RDONLY)
     except OSError as error:
-        raise AvfeatError(f"Cannot write {path}: {error.strerror or error}. Mend that and run again.") from error
+        raise cannot_write(path, error) from error
     finally:
         with suppress(OSError):
             temporary.unlink()
@@ -131,13 +153,16 @@ def holds_other_files(folder: Path) -> bool:
 
 
 def refuse_overwriting(output: Path, inputs: Iterable[PathLike]) -> None:
-    """Stop if `output` is one of `inputs`, or lies within one, under any name."""
+    """Stop if `output` is one of `inputs` under any name, or one of the files that make up an input store or run."""
     if output.is_dir():
         raise AvfeatError(f"{output} is a folder. Give -o a file name.")
-    if not output.exists():
-        return
+    exists, real = output.exists(), output.resolve()
     for source in map(Path, inputs):
-        if source.exists() and (output.samefile(source) or source.resolve() in output.resolve().parents):
+        if source.is_dir():
+            inside = real.is_relative_to(source.resolve())
+            if inside and _OWN_FILES.fullmatch(real.relative_to(source.resolve()).parts[0]):
+                raise AvfeatError(f"Writing {output} would replace an input in {source}. Give -o another name.")
+        elif exists and source.exists() and output.samefile(source):
             raise AvfeatError(f"Writing {output} would replace an input ({source}). Give -o another name.")
 
 

@@ -4,7 +4,7 @@ import csv
 import io
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -13,74 +13,130 @@ from avfeat.errors import AvfeatError
 from avfeat.files import read_text
 
 _NUMBER = r"\d+(?:[.,]\d*)?|[.,]\d+"
-_TIME = re.compile(rf"(?:(\d+):)??(?:(\d+):)?({_NUMBER})\s*(?:s|secs?|seconds?)?", re.IGNORECASE)
-_FORMULA = r"'*[=+\-@\t\r]"
+_SCORE = re.compile(rf"\+?(?P<number>(?:{_NUMBER})(?:[eE][-+]?\d{{1,2}})?)\s*(?P<percent>%?)")
+_TIME = re.compile(
+    rf"(?:(?P<hours>\d+):)??(?:(?P<minutes>\d+):)?(?P<seconds>{_NUMBER})\s*(?:s|secs?|seconds?)?", re.IGNORECASE
+)
+_THREE_DIGITS_AFTER_A_MARK = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
+# 1 200, 1,200.5 or 1.200,5. The group that matches is the thousands mark.
+_WITH_THOUSANDS = re.compile(r"[1-9]\d{0,2}(?:( )\d{3}(?:[.,]\d+)?|(,)\d{3}\.\d+|(\.)\d{3},\d+)")
+_FORMULA = re.compile(r"'*[=+\-@\t\r]")
+_DELIMITERS = ",;\t|"
 _MOST_TITLE_LINES = 20
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Row:
-    cells: dict[str, str]
+    cells: dict[str, str]  # by column, without the spaces around them
     where: str  # the file and line, for errors
     delimiter: str
+    typed: dict[str, str]  # with those spaces
 
     def __getitem__(self, column: str) -> str:
         if not (value := self.cells.get(column)):
             raise AvfeatError(f"{self.where}: the {column} is empty.")
-        return re.sub(rf"^'(?={_FORMULA})", "", value)
+        return _from_text(value)
+
+    def exact(self, column: str) -> str:
+        """A cell with the spaces around it, which may be part of a file's name."""
+        return _from_text(self.typed.get(column, ""))
 
     def number(self, column: str) -> float:
-        if not (match := re.fullmatch(rf"\+?((?:{_NUMBER})(?:[eE][-+]?\d{{1,2}})?)\s*(%?)", self[column])):
+        if not (match := _SCORE.fullmatch(self[column])):
             raise AvfeatError(f"{self.where}: the {column} {self[column]!r} is not a number of 0 or more.")
-        return float(match[1].replace(",", ".")) / (100 if match[2] else 1)
+        value = float(match["number"].replace(",", "."))
+        return value / 100 if match["percent"] else value
 
     def seconds(self, column: str) -> float:
         """A time given as seconds, `M:SS` or `H:MM:SS.mmm`."""
         text = unicodedata.normalize("NFKC", self[column])
-        if re.fullmatch(r"[1-9]\d{0,2}[.,]\d{3}", text) and ("," in text) != (self.delimiter == ";"):
+        decimal_mark = "," if self.delimiter == ";" else "."
+        if _THREE_DIGITS_AFTER_A_MARK.fullmatch(text) and decimal_mark not in text:
             raise AvfeatError(
                 f"{self.where}: the {column} {text!r} may have thousands or decimals. Write it as M:SS.mmm."
             )
-        if grouped := re.fullmatch(r"[1-9]\d{0,2}(?:( )\d{3}(?:[.,]\d+)?|(,)\d{3}\.\d+|(\.)\d{3},\d+)", text):
+        if grouped := _WITH_THOUSANDS.fullmatch(text):
             text = text.replace(grouped[grouped.lastindex or 1], "")
         if match := _TIME.fullmatch(text):
-            hours, minutes, seconds = (float((part or "0").replace(",", ".")) for part in match.groups())
-            if not ((match[2] and seconds >= 60) or (match[1] and minutes >= 60)):
+            hours, minutes = int(match["hours"] or 0), int(match["minutes"] or 0)
+            seconds = float(match["seconds"].replace(",", "."))
+            overflows = (match["minutes"] and seconds >= 60) or (match["hours"] and minutes >= 60)
+            if not overflows:
                 return hours * 3600 + minutes * 60 + seconds
         elif re.fullmatch(r"\+?[\d.]+(?:[eE][-+]?\d+)?", text):
             return self.number(column)
         raise AvfeatError(f"{self.where}: the {column} {text!r} is not a time. Write seconds, M:SS or H:MM:SS.mmm.")
 
 
+@dataclass(frozen=True)
+class Header:
+    columns: list[str]  # in lower case, without units
+    delimiter: str
+    spaced: bool  # written as `a, b`, so a space after a delimiter is no part of a cell
+    lines: int  # how many lines it ends after, a title included
+
+
 def read_table(path: Path, headers: Sequence[Sequence[str]]) -> list[Row]:
     """Read the rows below the first line that names all the columns of one of `headers`."""
     text = read_text(path)
-    try:
-        for delimiter in ",;\t|":
-            reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
-            for cells in islice(reader, _MOST_TITLE_LINES):
-                names = [re.sub(r"\s*[(\[](s|sec|seconds)[)\]]$", "", cell.strip().lower()) for cell in cells]
-                if any(set(header) <= set(names) for header in headers):
-                    rows = (_row(names, cells, delimiter, f"{path}, line {reader.line_num}") for cells in reader)
-                    return [row for row in rows if row]
-    except csv.Error as error:
-        raise AvfeatError(f"{path}, line {reader.line_num}: {error}. Is a quote left open?") from error
+    header = find_header(path, text, headers)
+    if not header.spaced:  # The csv module takes a quote for one only if it begins the cell.
+        text = re.sub(rf'(?m)(^|{re.escape(header.delimiter)}) +"(?!")', r'\1"', text)
+    rows = []
+    for line, cells in _records(path, text, header.delimiter, header.spaced):
+        if line > header.lines and (row := _row(header, cells, f"{path}, line {line}")):
+            rows.append(row)
+    return rows
+
+
+def find_header(path: Path, text: str, headers: Sequence[Sequence[str]]) -> Header:
+    """How the file at `path`, which holds `text`, lays out its columns."""
+    for delimiter in _DELIMITERS:
+        for line, cells in islice(_records(path, text, delimiter, spaced=False), _MOST_TITLE_LINES):
+            columns = [_column_name(cell) for cell in cells]
+            if not any(set(header) <= set(columns) for header in headers):
+                continue
+            if twice := [name for name in columns if name and columns.count(name) > 1]:
+                raise AvfeatError(f"{path}, line {line}: two columns are named {twice[0]!r}. Rename one.")
+            return Header(columns, delimiter, spaced=any(cell.startswith(" ") for cell in cells), lines=line)
     expected = " or ".join(f"`{','.join(header)}`" for header in headers)
     raise AvfeatError(f"{path} has no header line. Begin it with {expected}.")
 
 
 def as_text(cell: str) -> str:
     """Keep a spreadsheet from running a cell as a formula. Reading a row undoes this."""
-    return f"'{cell}" if re.match(_FORMULA, cell) else cell
+    return f"'{cell}" if _FORMULA.match(cell) else cell
 
 
-def _row(names: list[str], cells: list[str], delimiter: str, where: str) -> Row | None:
-    cells = [cell.strip() for cell in cells]
+def _from_text(cell: str) -> str:
+    return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell
+
+
+def _records(path: Path, text: str, delimiter: str, spaced: bool) -> Iterator[tuple[int, list[str]]]:
+    """Each record's cells, with the number of the line on which it ends."""
+    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=spaced)
+    try:
+        for cells in reader:
+            yield reader.line_num, cells
+    except csv.Error as error:
+        raise AvfeatError(f"{path}, line {reader.line_num}: {error}. Is a quote left open?") from error
+
+
+def _column_name(cell: str) -> str:
+    return re.sub(r"\s*[(\[](s|sec|seconds)[)\]]$", "", cell.strip().strip('"').lower())
+
+
+def _row(header: Header, typed: list[str], where: str) -> Row | None:
+    """None for an empty line, a comment, or the header again, as in files that were joined."""
+    columns, cells = header.columns, [cell.strip() for cell in typed]
     filled = [cell for cell in cells if cell]
-    if not filled or [cell.lower() for cell in cells] == names or (len(filled) == 1 and filled[0].startswith("#")):
+    if not filled or (len(filled) == 1 and filled[0].startswith("#")):
         return None
-    if any(cells[len(names) :]):
-        raise AvfeatError(f"{where}: more cells than the header has. Quote any cell that holds a {delimiter!r}.")
-    if twice := [name for name in names if name and names.count(name) > 1]:
-        raise AvfeatError(f"{where}: two columns are named {twice[0]!r}. Rename one.")
-    return Row(dict(zip(names, cells + [""] * len(names), strict=False)), where, delimiter)
+    if cells[-1].lower().startswith(columns[-1]) and [_column_name(c.lstrip("\ufeff")) for c in cells] == columns:
+        return None
+    if any(cells[len(columns) :]):
+        raise AvfeatError(f"{where}: more cells than the header has. Quote any cell that holds a {header.delimiter!r}.")
+    cells += [""] * (len(columns) - len(cells))
+    return Row(
+        dict(zip(columns, cells, strict=False)), where, header.delimiter, dict(zip(columns, typed, strict=False))
+    )

@@ -21,6 +21,7 @@ from typing import Any
 import numpy as np
 
 import avfeat
+from avfeat.datasets.registry import definition_of
 from avfeat.engines.devices import usable_cores
 from avfeat.metrics import figures
 from benchmarks import experiments
@@ -165,7 +166,7 @@ class Page:
             seeds[training.seed] |= result["scores"]
             reverted += result["reverted"]
         cases = [figures.cases_of(video, self.labels[dataset][video])[0] for video in sorted(seeds[0])]
-        measure = figures.metrics_of(dataset)[metric]
+        measure = definition_of(dataset).metrics[metric]
         return (
             cases,
             np.array(
@@ -195,7 +196,7 @@ class Page:
                     continue
                 cases, values, reverted = self.values(row, dataset)
                 means = [figures.mean(cases, own) for own in values]
-                chance[dataset] = chance[dataset] or f"{figures.chance(figures.metrics_of(dataset)[0], cases):.1f}"
+                chance[dataset] = chance[dataset] or f"{figures.chance(definition_of(dataset).metrics[0], cases):.1f}"
                 cells.append(
                     f"{np.mean(means):.1f}"
                     + f" ± {np.std(means, ddof=len(means) > 1):.1f}" * (len(means) > 1)
@@ -206,7 +207,9 @@ class Page:
             for metric in range(1, len(extra) + 1):
                 cases, values, _ = self.values(row, "tvsum", metric)
                 cells.append(f"{figures.mean(cases, values.mean(0)):.{metric}f}")
-                chance[metric] = chance[metric] or f"{figures.chance(figures.metrics_of('tvsum')[metric], cases):.1f}"
+                chance[metric] = (
+                    chance[metric] or f"{figures.chance(definition_of('tvsum').metrics[metric], cases):.1f}"
+                )
             lines.append([row.name, *cells])
         lines.append(
             [

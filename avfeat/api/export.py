@@ -1,27 +1,30 @@
-from collections.abc import Mapping
-from dataclasses import dataclass
-from importlib import import_module
+import shutil
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 from pathlib import Path
 
-import numpy as np
-
 from avfeat.cards import feature_names
-from avfeat.datasets.layouts import CONTENTS, LAYOUTS, TEXT_FOLDERS, Stream, plan_export
-from avfeat.errors import AvfeatError, choose
-from avfeat.files import PathLike, as_path, holds_other_files, write_json
+from avfeat.datasets import exporting
+from avfeat.datasets.choice import choose_split
+from avfeat.datasets.layouts import USUAL_LAYOUTS
+from avfeat.datasets.registry import definition_of
+from avfeat.datasets.streams import CONTENTS, UNFINISHED
+from avfeat.errors import AvfeatError, choose, some
+from avfeat.files import PathLike, as_path, holds_other_files, writing
 from avfeat.observer import Progress
-from avfeat.store import Store, open_store
-from avfeat.store.labels import Query
+from avfeat.store import Store, Video, open_store
 
-_QUERIES_A_BATCH = 64
+LAYOUTS = tuple(USUAL_LAYOUTS)
 
 
 @dataclass(frozen=True)
 class Export:
     path: Path
     videos: int
-    queries: int
-    advice: list[str]  # settings to change in the other project
+    queries: int = 0
+    advice: list[str] = field(default_factory=list)  # settings to change in the other project
+    failed: dict[str, str] = field(default_factory=dict)  # id to cause
 
 
 def export(
@@ -30,51 +33,74 @@ def export(
     *,
     layout: str,
     features: str | list[str] | None = None,
+    split: str | None = None,
     weights: Mapping[str, PathLike] | None = None,
 ) -> Export:
     """Write a store's features in the layout that Moment-DETR, UMT or Lighthouse reads."""
+    choose("layout", layout, LAYOUTS)
     opened, root = open_store(store), as_path(output)
-    dataset = opened.dataset
-    specs = {
-        name: opened.specs[choose("feature", name, opened.specs)] for name in feature_names(features) or opened.specs
-    }
-    streams, advice = plan_export(choose("layout", layout, LAYOUTS), dataset.name if dataset else "", specs)
-    if holds_other_files(root) and not (root / CONTENTS).exists():
+    names = [choose("feature", name, opened.specs) for name in feature_names(features)] or list(opened.specs)
+    if holds_other_files(root) and not (root / CONTENTS).exists() and not (root / UNFINISHED).exists():
         raise AvfeatError(f"{root} exists and is not an earlier export. Give -o a new or empty folder.")
-    write_json(root / CONTENTS, streams)
-    videos = list(dataset.videos if dataset else opened)
-    annotated = layout == "umt" and dataset and dataset.name in ("tvsum", "youtube") and dataset
-    annotations = {}
-    with Progress("Exporting", len(videos)) as progress:
-        for done, video in enumerate(opened.read_all(videos, list(streams))):
-            for name, stream in streams.items():
-                stream.write(root, video.id, video.features[name])
-            if annotated:
-                to_umt = import_module(f"avfeat.datasets.{annotated.name}").to_umt
-                annotations[video.id] = to_umt(annotated.videos[video.id], video.times)
-            progress.update(done, f"{done}/{len(videos)} videos")
-    if annotated:
-        write_json(root / f"{annotated.name}_anno.json", annotations)
-    queries = [query for labels in dataset.videos.values() for query in labels.queries] if dataset else []
-    if queries:
-        advice += _write_queries(opened, queries, root, TEXT_FOLDERS[layout], weights or {})
-    return Export(root, len(videos), len(queries), advice)
+    return _for_project(opened, root, layout, names, split, weights or {})
 
 
-def _write_queries(
-    store: Store, queries: list[Query], root: Path, folder: str, weights: Mapping[str, PathLike]
-) -> list[str]:
-    from avfeat.engines.text import text_encoder
+def _for_project(
+    store: Store, root: Path, project: str, names: list[str], split: str | None, weights: Mapping[str, PathLike]
+) -> Export:
+    dataset, specs = store.dataset, {name: store.specs[name] for name in names if store.specs[name].kind == "clips"}
+    layouts = USUAL_LAYOUTS | dict(definition_of(dataset.name).layouts if dataset else {})
+    pictures, sounds = (
+        {name: spec.width for name, spec in specs.items() if spec.modality == kind} for kind in ("picture", "sound")
+    )
+    if not pictures:
+        raise AvfeatError(f"The {project} layout needs picture features, and none of {some(names)} is one.")
+    layout, lists = layouts[project], choose_split(dataset, split).videos if dataset or split else None
+    arrangement = layout.arrange(pictures, sounds)
+    failed, queries, text_advice = dict[str, str](), 0, list[str]()
+    with _staging(root) as staged:
+        videos = _read(store, list(dataset.videos if dataset else store), list(arrangement.streams), failed)
+        times, advice = exporting.write_features(videos, arrangement.streams, staged, failed)
+        if dataset and lists:
+            exporting.write_annotations(layout, dataset, lists, times, staged)
+        if dataset and layout.text:
+            queries, text_advice = exporting.write_queries(layout.text, store, dataset, times, staged, weights)
+    return Export(root, len(times), queries, advice=[*arrangement.advice, *advice, *text_advice], failed=failed)
 
-    feature = next((name for name in store.specs if name.startswith("clip:")), "clip")
-    encoder, files = text_encoder(feature, weights.get(feature)), Stream("picture", [f"{folder}/qid{{}}.npz"])
-    (root / folder).mkdir(exist_ok=True)
-    queries = sorted(queries, key=lambda query: len(query.text))
-    with Progress("Encoding queries", len(queries)) as progress:
-        for start in range(0, len(queries), _QUERIES_A_BATCH):
-            batch = queries[start : start + _QUERIES_A_BATCH]
-            for query, text in zip(batch, encoder.states([query.text for query in batch]), strict=True):
-                states, pooled = text.tokens, text.embedding
-                np.savez(files.paths(root, str(query.qid))[0], last_hidden_state=states, pooler_output=pooled)
-            progress.update(start, f"{start}/{len(queries)}")
-    return [] if states.shape[1] == 512 else [f"Set the text feature width (t_feat_dim) to {states.shape[1]}."]
+
+def _read(store: Store, videos: Sequence[str], names: list[str], failed: dict[str, str]) -> Iterator[Video]:
+    """The videos that have all of `names`. The others are added to `failed`."""
+    for video in videos:
+        if video not in store:
+            failed[video] = "it is no longer in the store"
+        elif lacking := [name for name in names if name not in store.places(video)]:
+            failed[video] = f"it has no {some(lacking)} features"
+    whole = [video for video in videos if video not in failed]
+    with Progress("Exporting", len(whole)) as progress:
+        for done, read in enumerate(store.read_all(whole, names), 1):
+            yield read
+            progress.update(done, f"{done}/{len(whole)} videos")
+
+
+@contextmanager
+def _staging(root: Path) -> Iterator[Path]:
+    """A hidden folder to write in. Its files move into `root` once all are written, so a killed export shows none."""
+    staged = root / ".avfeat-export"
+    with writing(root):
+        shutil.rmtree(staged, ignore_errors=True)
+        staged.mkdir(parents=True)
+        (root / UNFINISHED).write_text("This export is running, or was interrupted. Run `avfeat export` again.\n")
+        try:
+            yield staged
+            _move_into(staged, root)
+        finally:
+            shutil.rmtree(staged, ignore_errors=True)
+        (root / UNFINISHED).unlink()
+
+
+def _move_into(source: Path, target: Path) -> None:
+    for path in list(source.iterdir()):
+        if (target / path.name).is_dir():
+            _move_into(path, target / path.name)
+        else:
+            path.replace(target / path.name)

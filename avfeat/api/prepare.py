@@ -3,21 +3,20 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from avfeat.datasets import published as importing
-from avfeat.datasets.annotations import CLIP_SECONDS, DATASETS, Annotations, read_annotations
-from avfeat.datasets.layouts import find_streams
-from avfeat.datasets.splits import folds, read_given
-from avfeat.errors import AvfeatError, UsageError, VideoError, choose, some
-from avfeat.files import PathLike, as_path, key_of
-from avfeat.observer import Progress
-from avfeat.store import Store, writer
+from avfeat.datasets.definition import Annotations, Definition
+from avfeat.datasets.layouts import USUAL_LAYOUTS
+from avfeat.datasets.published import MISSING, holds, import_features
+from avfeat.datasets.registry import definition_of, read_annotations
+from avfeat.datasets.splits import read_given
+from avfeat.datasets.targets import fit_to_video
+from avfeat.errors import AvfeatError, UsageError, some
+from avfeat.files import PathLike, as_path
+from avfeat.observer import note
+from avfeat.store import Store
 from avfeat.store.failures import read_failures
-from avfeat.store.labels import Dataset, read_dataset, write_dataset
+from avfeat.store.labels import Dataset, Labels, read_dataset, write_dataset
 from avfeat.store.manifest import is_store
 
-MISSING = "missing"
 _LENGTH_TOLERANCE_SECONDS = 2.0
 
 
@@ -49,7 +48,7 @@ def prepare(
     overwrite: bool = False,
 ) -> Preparation:
     """Put a dataset's features, labels and splits in one store. With `videos`, `extract`'s options apply."""
-    choose("dataset", dataset, DATASETS)
+    definition = definition_of(dataset)
     extraction = {
         "pipeline": pipeline,
         "features": features,
@@ -67,57 +66,52 @@ def prepare(
     store, root = as_path(output), as_path(videos or published or "")
     if not root.is_dir():
         raise AvfeatError(f"{root} is not a folder.")
-    if is_store(store) and (old := read_dataset(store)) and old.name != dataset and not overwrite:
+    old = read_dataset(store) if is_store(store) else None
+    if old and old.name != dataset and not overwrite:
         raise AvfeatError(f"{store} holds {old.name}. Give -o another folder, or pass --overwrite.")
     given = read_given(as_path(splits)) if splits else None
     if published:
         read = read_annotations(dataset, as_path(annotations))
-        left_out, aligned = _import(read, root, store, overwrite)
+        imported = import_features(definition, read, root, store, overwrite)
+        left_out, aligned = imported.left_out, imported.aligned
     else:
-        read, left_out = _extract(dataset, as_path(annotations), root, store, overwrite, extraction)
+        read, left_out = _extract(definition, as_path(annotations), root, store, overwrite, extraction)
         aligned = []
-    named = folds({video: labels.topic for video, labels in read.labels.items() if labels.target})
-    named |= {name: split for name, split in (("native", read.native), ("given", given)) if split}
-    if given and not read.labels.keys() & {*given.train, *given.test}:
-        raise AvfeatError(f"{splits} names none of the annotated videos, such as {some(read.labels, 2)}.")
+    named = dict(read.splits)
+    if given:
+        if not read.labels.keys() & {*given.train, *given.test}:
+            raise AvfeatError(f"{splits} names none of the annotated videos, such as {some(read.labels, 2)}.")
+        named["given"] = given
+    elif old and old.name == dataset and "given" in old.splits:
+        named["given"] = given = old.splits["given"]
     if given:
         unknown = [video for video in given.train + given.val + given.test if video not in read.labels]
         left_out |= dict.fromkeys(unknown, MISSING)
-    kept = {video: labels for video, labels in read.labels.items() if video not in left_out}
-    result = Dataset(dataset, kept, named, left_out)
+    result = Dataset(dataset, _labels_to_keep(read, left_out, Store(store)), named, left_out)
+    if published and any(labels.queries or labels.title for labels in result.videos.values()):
+        from avfeat.datasets.query_features import import_text, texts_of
+
+        queries = [query for video, labels in result.videos.items() for query in texts_of(video, labels)]
+        import_text(root, (USUAL_LAYOUTS | dict(definition.layouts)).values(), queries, store)
     write_dataset(store, result)
     missing = [video for video, reason in left_out.items() if reason == MISSING]
-    return Preparation(store, result, missing, {v: why for v, why in left_out.items() if why != MISSING}, aligned)
+    failed = {video: reason for video, reason in left_out.items() if reason != MISSING}
+    return Preparation(store, result, missing=missing, failed=failed, aligned=aligned)
 
 
-def _import(read: Annotations, root: Path, path: Path, overwrite: bool) -> tuple[dict[str, str], list[str]]:
-    streams = find_streams(root)
-    specs = importing.imported_specs(root, streams, list(read.labels))
-    writer.claim(path, specs, {"published": str(root)}, overwrite)
-    store, left_out, aligned = Store(path), dict[str, str](), list[str]()
-    with writer.Writer(path, specs) as shards, Progress("Importing", len(read.ranges)) as progress:
-        for done, (video, times) in enumerate(read.ranges.items()):
-            progress.update(done, f"{done}/{len(read.ranges)} videos")
-            stored = _holds(store, video, times) and specs.keys() <= store.places(video).keys()
-            if not importing.has_files(root, streams, video):
-                left_out |= {} if stored else {video: MISSING}
-                continue
-            try:
-                imported, changed = importing.import_video(root, streams, specs, video, times, store.revision + 1)
-            except VideoError as error:
-                left_out[video] = str(error)
-                continue
-            aligned += [video] * changed
-            old = store.read(video, specs).features if stored else {}
-            if not all(np.array_equal(rows, old.get(name, ())) for name, rows in imported.features.items()):
-                shards.add(imported)
-    if overwrite:
-        writer.prune(path)
-    return left_out, aligned
+def _labels_to_keep(read: Annotations, left_out: Mapping[str, str], store: Store) -> dict[str, Labels]:
+    """Where the annotations leave the clips to the video, the video also says where their windows must end."""
+    kept = {video: labels for video, labels in read.labels.items() if video not in left_out}
+    for video in kept.keys() - read.ranges.keys():
+        kept[video] = fit_to_video(kept[video], kept[video].seconds or store.entry(video).seconds)
+    queries = (query for labels in kept.values() for query in labels.queries)
+    if empty := [query.qid for query in queries if query.windows and all(a >= b for a, b in query.windows)]:
+        note(f"Queries whose window has no length within the video are not trained on, and always miss: {some(empty)}.")
+    return kept
 
 
 def _extract(
-    dataset: str, annotations: Path, root: Path, path: Path, overwrite: bool, options: Mapping[str, Any]
+    definition: Definition, annotations: Path, root: Path, path: Path, overwrite: bool, options: Mapping[str, Any]
 ) -> tuple[Annotations, dict[str, str]]:
     from avfeat.api.extract import extract_files
     from avfeat.extraction.inputs import by_dataset_id
@@ -131,16 +125,12 @@ def _extract(
     def rate_of(video: str) -> float | None:
         """Measuring a rate reads the whole file, so a stored video keeps the one that it has."""
         file = file_of(video)
-        if (
-            before
-            and video in known
-            and video in before
-            and (not file or before.entry(video).source.looks_unchanged(file))
-        ):
+        stored = before.entry(video) if before and video in known and video in before else None
+        if stored and (not file or stored.source.looks_unchanged(file)):
             return known[video].fps
         return frame_rate(file) if file else None
 
-    read = read_annotations(dataset, annotations, rate_of)
+    read = read_annotations(definition.name, annotations, rate_of)
     files = {video: file for video in read.labels if (file := file_of(video))}
     if not files:
         raise AvfeatError(
@@ -149,21 +139,20 @@ def _extract(
     running = {key: options[key] for key in ("shard", "ray", "retry_failed")}
     chosen = {key: options[key] for key in ("features", "weights", "device", "decoder")}
     recipe = resolve_recipe(
-        options["pipeline"] or dataset, clip_seconds=CLIP_SECONDS, clips=None if read.regular else dataset, **chosen
+        options["pipeline"] or definition.pipeline,
+        clip_seconds=definition.clip_seconds,
+        clips=definition.name if definition.ranges_for else None,
+        **chosen,
     )
     extract_files(files, path, recipe, ranges=read.ranges, overwrite=overwrite, **running)
     store, failures, left_out = Store(path), read_failures(path), {}
     for video, labels in read.labels.items():
         if video in failures:
             left_out[video] = failures[video].cause
-        elif not _holds(store, video, read.ranges[video]):
+        elif not holds(store, video, read.ranges.get(video)):
             left_out[video] = MISSING
-        elif abs(store.entry(video).seconds - labels.seconds) > _LENGTH_TOLERANCE_SECONDS:
+        elif labels.seconds and abs(store.entry(video).seconds - labels.seconds) > _LENGTH_TOLERANCE_SECONDS:
             left_out[video] = (
                 f"it lasts {store.entry(video).seconds:.1f} s, but its labels describe {labels.seconds:.1f} s"
             )
     return read, left_out
-
-
-def _holds(store: Store, video: str, times: np.ndarray) -> bool:
-    return video in store and store.entry(video).ranges == key_of(times.tolist())

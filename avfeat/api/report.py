@@ -16,7 +16,8 @@ def report(scores: PathLike, output: PathLike, *, labels: PathLike | None = None
     videos = {video.video: video for video in read_scores(source)}
     refuse_overwriting(target, filter(None, [source, labels, *(video.source for video in videos.values())]))
     if labels:
-        known = read_labels(as_path(labels), videos, lambda video: np.array(videos[video].times), others_allowed=True)
+        sources = {name: video.source for name, video in videos.items()}
+        known = read_labels(as_path(labels), sources, lambda video: np.array(videos[video].times), others_allowed=True)
         for name, row in known.videos.items():
             videos[name].labels = row.target
     write_bytes(target, build_page(list(videos.values()), target.parent).encode())

@@ -6,10 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from avfeat.api.search import Search
+from avfeat.datasets.choice import Choice, choose_split
+from avfeat.datasets.submission import SubmittedQuery
 from avfeat.errors import AvfeatError, UsageError, choose, some
 from avfeat.files import PathLike, as_list, as_path, refuse_overwriting, write_json_lines
 from avfeat.highlights.scores import ScoredVideo, read_scores
-from avfeat.highlights.submission import ScoredQuery
 from avfeat.observer import note
 from avfeat.search.query import Query
 from avfeat.search.results import Moment
@@ -79,18 +80,18 @@ def score(
 
 def _choose_videos(store: Store, search: Search, subset: str | None, split: str | None) -> tuple[list[str], str]:
     """The videos to score, and the split that they come from. Unless one is named, it is the run's own."""
-    videos, dataset, run = list(store), store.dataset, search.run
-    own = run.record if run and not split and run.record.dataset in ("labels", dataset and dataset.name) else None
-    if subset and own and not (dataset and own.dataset == dataset.name and dataset.split(own.split).subset(subset)):
-        videos, split = [video for video in own.videos.subset(subset) if video in store], own.split
-    elif subset and dataset:
-        split = own.split if own else split or dataset.default_split
-        videos = dataset.split(split).subset(subset)
-    elif subset:
-        raise AvfeatError(f"{store.path} has no splits, so it has no {subset} subset. Leave out --subset.")
+    record = search.run.record if search.run else None
+    earlier = Choice(record.dataset, record.split, record.videos) if record else None
+    if not subset:
+        videos = list(store)
+        same_dataset = earlier and (not store.dataset or store.dataset.name == earlier.dataset)
+        split = split or (earlier.name if earlier and same_dataset else "")
+    else:
+        choice = choose_split(store.dataset, split, earlier)
+        videos, split = [video for video in choice.videos.subset(subset) if video in store], choice.name
     if not videos:
         raise AvfeatError(f"{store.path} has no {subset + ' ' if subset else ''}videos to score.")
-    return videos, split or (own.split if own else "")
+    return videos, split
 
 
 def _lines(search: Search, ids: list[str], split: str, subset: str, best: list[Moment]) -> Iterator[ScoredVideo]:
@@ -113,12 +114,12 @@ def _lines(search: Search, ids: list[str], split: str, subset: str, best: list[M
         note(f"Adaptation diverged or collapsed on {some(reverted)}, which keep their unadapted scores.")
 
 
-def _submission(store: Store, lines: Iterable[ScoredVideo]) -> Iterator[ScoredQuery]:
-    if not store.dataset or store.dataset.name != "qvhighlights":
-        raise AvfeatError(f"--format qvhighlights needs that dataset's queries; {store.path} has none.")
+def _submission(store: Store, lines: Iterable[ScoredVideo]) -> Iterator[SubmittedQuery]:
+    if not store.dataset or not any(labels.queries for labels in store.dataset.videos.values()):
+        raise AvfeatError(f"--format qvhighlights needs a dataset with queries; {store.path} has none.")
     videos = store.dataset.videos
     return (
-        ScoredQuery(qid=query.qid, query=query.text, vid=line.video, pred_saliency_scores=line.scores)
+        SubmittedQuery(qid=query.qid, query=query.text, vid=line.video, pred_saliency_scores=line.scores)
         for line in lines
         if line.video in videos
         for query in videos[line.video].queries

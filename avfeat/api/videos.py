@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from avfeat.datasets.registry import ranges_rule
 from avfeat.errors import AvfeatError, UsageError, some
 from avfeat.extraction.inputs import find_videos
 from avfeat.files import PathLike, as_list, as_path
@@ -161,10 +162,9 @@ def _absent(store: Store, video: str, names: list[str]) -> list[str]:
 
 
 def _dataset_ranges(clips: str, files: Mapping[str, Path]) -> dict[str, np.ndarray]:
-    """A run trained on YouTube Highlights expects clips like that dataset's."""
-    if clips != "youtube":
+    """A run trained on a dataset with irregular clips expects clips like that dataset's."""
+    if not (ranges_for := ranges_rule(clips)):
         return {}
-    from avfeat.datasets.youtube import ranges_for
     from avfeat.media.probe import frame_rate, frame_times
 
     rates = {video: frame_rate(path) for video, path in files.items()}

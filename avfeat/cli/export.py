@@ -11,12 +11,13 @@ from avfeat.cli import options, printing
 @click.option("--layout", required=True, type=click.Choice(["moment-detr", "umt", "lighthouse"]))
 @options.output("DIR", "The folder to write.")
 @options.features("Export only these.")
+@click.option("--split", metavar="NAME", help="The split by which annotation files are divided.")
 @options.weights
 def command(**arguments: Any) -> None:
     """Write a store's features in another project's layout."""
     result = avfeat.export(**options.given(arguments))
-    printing.say(
-        f"Wrote {result.videos} videos{f' and {result.queries} queries' if result.queries else ''} to {result.path}"
-    )
+    queries = f" and {result.queries} queries" if result.queries else ""
+    printing.say(f"Wrote {result.videos} videos{queries} to {result.path}")
     for line in result.advice:
         printing.say(line)
+    printing.exit_if_failed(result.failed)

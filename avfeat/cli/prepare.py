@@ -9,15 +9,18 @@ from avfeat.observer import note
 
 
 @click.command()
-@click.argument("dataset", type=click.Choice(["tvsum", "youtube", "qvhighlights"]))
-@click.option("--annotations", required=True, metavar="PATH", help="The dataset's own files, or UMT's JSON.")
+@click.argument("dataset")
+@click.option("--annotations", required=True, metavar="PATH", help="The dataset's own files, UMT's or Lighthouse's.")
 @click.option("--videos", metavar="DIR", help="Extract features from these videos.")
 @click.option("--published", metavar="DIR", help="Import Moment-DETR's, UMT's or Lighthouse's features.")
 @options.output("STORE", "The store to make or add to.")
 @click.option("--splits", metavar="FILE", help="JSON of topic to train, val and test ids, stored as the split `given`.")
 @options.extraction
 def command(**arguments: Any) -> None:
-    """Put a dataset's features, labels and splits in one store."""
+    """Put a dataset's features, labels and splits in one store.
+
+    DATASET is tvsum, youtube, qvhighlights or charades.
+    """
     result = avfeat.prepare(**options.given(arguments))
     dataset, split = result.dataset, result.dataset.split()
     printing.say(f"{len(dataset.videos)} ready, {len(result.missing)} missing, {len(result.failed)} failed")

@@ -1,118 +1,143 @@
-"""Where Moment-DETR, UMT and Lighthouse keep features: read by `prepare --published`, written by `export`."""
+"""Where the loaders of Moment-DETR, UMT and Lighthouse look for features, and what to tell them of other widths."""
 
-import zipfile
-from collections.abc import Mapping
-from pathlib import Path
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 
 import numpy as np
-from msgspec import Struct
 
-from avfeat.errors import AvfeatError, VideoError
-from avfeat.files import read_json
-from avfeat.store.records import Modality, Spec
+from avfeat.datasets.streams import I3D_FILES, Stream
+from avfeat.errors import AvfeatError
+from avfeat.store.labels import Labels, Split
 
-LAYOUTS = ("moment-detr", "umt", "lighthouse")
-TEXT_FOLDERS = {"moment-detr": "clip_text_features", "umt": "clip_text_features", "lighthouse": "clip_text"}
-CONTENTS = "avfeat-export.json"  # names the features of an export, which may not be the layout's usual ones
+Widths = Mapping[str, int]  # by feature
 
 
-class Stream(Struct, frozen=True):
-    """One feature's files. With several, each holds some of its columns."""
-
-    modality: Modality
-    files: list[str]  # with {} for the video's id
-
-    def paths(self, root: Path, video: str) -> list[Path]:
-        if ".." in Path(video).parts or Path(video).is_absolute():
-            raise AvfeatError(f"The id {video!r} would lead out of {root}.")
-        return [root / file.format(video) for file in self.files]
-
-    def read(self, root: Path, video: str) -> np.ndarray:
-        parts = [_load(path) for path in self.paths(root, video)]
-        if len({len(part) for part in parts}) > 1:
-            raise VideoError(f"its files {', '.join(self.files)} differ in length")
-        return np.concatenate(parts, axis=1, dtype=np.float32)
-
-    def write(self, root: Path, video: str, rows: np.ndarray) -> None:
-        for path, part in zip(self.paths(root, video), np.array_split(rows, len(self.files), axis=1), strict=True):
-            path.parent.mkdir(parents=True, exist_ok=True)
-            if path.suffix == ".npz":
-                np.savez(path, features=part.astype(np.float16))
-            else:
-                np.save(path, part)
+@dataclass(frozen=True)
+class Arrangement:
+    streams: dict[str, Stream]
+    advice: list[str]  # what to set in the other project
 
 
-_SLOWFAST, _CLIP = (Stream("picture", [f"{name}_features/{{}}.npz"]) for name in ("slowfast", "clip"))
-_I3D_FILES = {"i3d_rgb": "{}_rgb.npy", "i3d_flow": "{}_opt.npy"}
-_PUBLISHED: list[dict[str, Stream]] = [
-    {"slowfast": _SLOWFAST, "clip": _CLIP, "panns": Stream("sound", ["pann_features/{}.npy"])},
-    {name: Stream("picture", [f"video_features/{file}"]) for name, file in _I3D_FILES.items()}
-    | {"panns": Stream("sound", ["audio_features/{}.npy"])},
-    {name: Stream("picture", [f"{name}/{{}}.npz"]) for name in ("slowfast", "clip")}
-    | {name: Stream("picture", [f"i3d/{file}"]) for name, file in _I3D_FILES.items()}
-    | {"panns": Stream("sound", ["pann/{}.npy"])},
-]
+@dataclass(frozen=True)
+class Exported:
+    """What annotation files are written from."""
+
+    labels: Mapping[str, Labels]
+    times: Mapping[str, np.ndarray]
+    split: Split
 
 
-def find_streams(root: Path) -> dict[str, Stream]:
-    """The features that a folder holds, in any of the three layouts."""
-    if (root / CONTENTS).is_file():
-        return read_json(root / CONTENTS, dict[str, Stream])
-    streams = {
-        name: stream
-        for layout in _PUBLISHED
-        for name, stream in layout.items()
-        if any(root.glob(stream.files[0].format("*")))
-    }
-    if not streams:
-        folders = dict.fromkeys(stream.files[0].split("/")[0] for layout in _PUBLISHED for stream in layout.values())
-        raise AvfeatError(f"{root} holds no published features. Expected some of these folders: {', '.join(folders)}.")
-    return streams
+@dataclass(frozen=True)
+class TextFiles:
+    pattern: str  # with {} for the query's id
+    key: str = "last_hidden_state"  # of the tokens' array
+    advice_without: str = ""  # for a store that has no text to encode
 
 
-def plan_export(layout: str, dataset: str, specs: Mapping[str, Spec]) -> tuple[dict[str, Stream], list[str]]:
-    """The files for each feature, and the settings to change in the other project."""
-    pictures, sounds = ([name for name, spec in specs.items() if spec.modality == m] for m in ("picture", "sound"))
-    paired = layout == "umt" and dataset in ("tvsum", "youtube")  # Those loaders join exactly two picture files.
-    if (paired and len(pictures) > 2) or (len(sounds) > 1 and layout != "moment-detr"):
-        raise AvfeatError(f"The {layout} layout cannot hold all of {', '.join(specs)}. Choose some with --features.")
-    streams, advice = {}, []
-    if paired:
-        pictures.sort(key=lambda name: name == "i3d_flow")
-        pair = [f"video_features/{file}" for file in _I3D_FILES.values()]
-        for place, name in enumerate(pictures):
-            streams[name] = Stream("picture", pair if len(pictures) == 1 else [pair[place]])
+@dataclass(frozen=True)
+class Layout:
+    """How one project keeps one dataset."""
+
+    arrange: Callable[[Widths, Widths], Arrangement]  # from the picture and the sound features
+    text: TextFiles | None = None
+    # File names, and their rows (.jsonl) or content (.json).
+    annotations: Callable[[Exported], Mapping[str, object]] = field(default=lambda exported: {})
+
+
+def for_moment_detr(pictures: Widths, sounds: Widths) -> Arrangement:
+    streams = {name: Stream("picture", [f"{_folder(name)}/{{}}.npz"]) for name in pictures}
+    advice = [f"Moment-DETR reads no sound, so {name} is left out." for name in sounds]
+    if dict(pictures) != {"slowfast": 2304, "clip": 512}:  # It adds its two columns of time to v_feat_dim itself.
+        folders = " ".join(map(_folder, pictures))
+        advice.append(f"Set v_feat_dirs to {folders} and v_feat_dim to {sum(pictures.values())}.")
+    return Arrangement(streams, advice)
+
+
+def for_umt_with_queries(pictures: Widths, sounds: Widths) -> Arrangement:
+    """UMT's QVHighlights loader needs two picture folders or more, so a lone feature is written in halves."""
+    halves = ["_1", "_2"] if len(pictures) == 1 else [""]
+    streams = {name: Stream("picture", [f"{_folder(name)}{half}/{{}}.npz" for half in halves]) for name in pictures}
+    advice = []
+    if dict(pictures) != {"slowfast": 2304, "clip": 512}:
+        folders = [folder for stream in streams.values() for folder in stream.folders]
+        advice.append(f"Set video_path to {folders} and the first of model.video_enc.dims to {sum(pictures.values())}.")
+    return _with_umt_sound(streams, advice, sounds, "pann_features")
+
+
+def for_umt_highlights(pictures: Widths, sounds: Widths) -> Arrangement:
+    """UMT's TVSum and YouTube loaders join exactly two picture files."""
+    names = sorted(pictures, key=lambda name: name == "i3d_flow")
+    streams = _into_pair("umt", names, [f"video_features/{file}" for file in I3D_FILES.values()])
+    width = sum(pictures.values())
+    advice = [] if width == 2048 else [f"Set the first of model.video_enc.dims to {width}."]
+    return _with_umt_sound(streams, advice, sounds, "audio_features")
+
+
+def for_lighthouse(pictures: Widths, sounds: Widths, *, hears: bool = False, has_i3d: bool = False) -> Arrangement:
+    """Lighthouse's `--feature` fixes its folders, so other features go where CLIP's and SlowFast's would."""
+    names = sorted(pictures, key=lambda name: (name != "clip", name in ("slowfast", "i3d_flow")))
+    heard = bool(sounds) and hears
+    if has_i3d and pictures.keys() == I3D_FILES.keys():
+        preset, usual_width, files = "i3d_clip", 2048, [f"i3d/{file}" for file in I3D_FILES.values()]
+    elif len(names) == 1 and not heard:
+        preset, usual_width, files = "clip", 512, ["clip/{}.npz"]
     else:
-        for name in pictures:
-            folder = name.replace(":", "_").replace("/", "_") + ("" if layout == "lighthouse" else "_features")
-            usual = _PUBLISHED[2].get(name) if layout == "lighthouse" else None
-            streams[name] = usual or Stream("picture", [f"{folder}/{{}}.npz"])
-    if layout == "moment-detr":
-        advice += [f"Moment-DETR reads no sound, so {name} is left out." for name in sounds]
+        preset = "clip_slowfast_pann" if heard else "clip_slowfast"
+        usual_width, files = 2816, ["clip/{}.npz", "slowfast/{}.npz"]
+    streams = _into_pair("lighthouse", names, files)
+    advice = [
+        f"Put these folders in features/DATASET and any .jsonl files in data/DATASET, and pass --feature {preset}."
+    ]
+    for name, stream in streams.items():
+        if preset != "i3d_clip" and stream.folders != [name]:
+            advice.append(f"Lighthouse reads only its own folders, so {name} is in {' and '.join(stream.folders)}.")
+    if (width := sum(pictures.values())) != usual_width:
+        advice.append(
+            f"In configs/feature/{preset}.yml, set v_feat_dim to {width + 2}, which counts 2 columns of time."
+        )
+    if heard:
+        name = _one_sound("lighthouse", sounds)
+        streams[name] = Stream("sound", ["pann/{}.npy"])
+        if sounds[name] != 2048:
+            advice.append(f"In configs/feature/{preset}.yml, set a_feat_dim to {sounds[name]}.")
     else:
-        folder = "pann" if layout == "lighthouse" else "audio_features" if paired else "pann_features"
-        streams |= {name: Stream("sound", [f"{folder}/{{}}.npy"]) for name in sounds}
-    folders = " ".join(dict.fromkeys(streams[name].files[0].split("/")[0] for name in pictures))
-    picture, sound = (sum(specs[name].width for name in names) for names in (pictures, sounds))
-    if picture != (2048 if paired else 2816) or not (paired or set(pictures) == {"slowfast", "clip"}):
-        if layout == "umt":
-            advice.append(f"Set video_path to {folders} and the first of model.video_enc.dims to {picture}.")
-        else:
-            advice.append(f"Set v_feat_dirs to {folders} and v_feat_dim to {picture}.")
-    if sounds and sound != 2048 and layout != "moment-detr":
-        advice.append(f"Set {'the first of model.audio_enc.dims' if layout == 'umt' else 'a_feat_dim'} to {sound}.")
-    return streams, advice
+        advice += [f"Lighthouse reads no sound for this dataset, so {name} is left out." for name in sounds]
+    return Arrangement(streams, advice)
 
 
-def _load(path: Path) -> np.ndarray:
-    try:
-        if path.suffix == ".npz":
-            with np.load(path) as archive:
-                rows = archive["features"]
-        else:
-            rows = np.load(path)
-    except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile) as error:
-        raise VideoError(f"cannot read {path}: {error}") from error
-    if rows.ndim != 2 or not rows.size or rows.dtype.kind != "f" or not np.isfinite(rows).all():
-        raise VideoError(f"{path} must hold finite numbers, a row a clip; its shape is {rows.shape}")
-    return rows
+def _with_umt_sound(streams: dict[str, Stream], advice: list[str], sounds: Widths, folder: str) -> Arrangement:
+    if not sounds:
+        return Arrangement(streams, [*advice, f"UMT's loader also needs {folder}. Extract panns, and export again."])
+    name = _one_sound("umt", sounds)
+    if sounds[name] != 2048:
+        advice = [*advice, f"Set the first of model.audio_enc.dims to {sounds[name]}."]
+    return Arrangement(streams | {name: Stream("sound", [f"{folder}/{{}}.npy"])}, advice)
+
+
+def _into_pair(layout: str, names: list[str], files: list[str]) -> dict[str, Stream]:
+    """Two features take a file each, and one is spread over all."""
+    if len(names) > 2:
+        raise AvfeatError(f"The {layout} layout cannot hold all of {', '.join(names)}. Choose two with --features.")
+    if len(names) == 1:
+        return {names[0]: Stream("picture", files)}
+    return {name: Stream("picture", [file]) for name, file in zip(names, files, strict=False)}
+
+
+def _one_sound(layout: str, sounds: Widths) -> str:
+    if len(sounds) > 1:
+        raise AvfeatError(f"The {layout} layout cannot hold all of {', '.join(sounds)}. Choose one with --features.")
+    return next(iter(sounds))
+
+
+def _folder(feature: str) -> str:
+    return feature.replace(":", "_").replace("/", "_") + "_features"
+
+
+# For a plain store, and for a dataset that a project does not know.
+USUAL_LAYOUTS = {
+    "moment-detr": Layout(for_moment_detr, TextFiles("clip_text_features/qid{}.npz")),
+    "umt": Layout(for_umt_with_queries, TextFiles("clip_text_features/qid{}.npz")),
+    "lighthouse": Layout(
+        lambda pictures, sounds: for_lighthouse(pictures, sounds, hears=True), TextFiles("clip_text/qid{}.npz")
+    ),
+}

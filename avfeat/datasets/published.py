@@ -1,52 +1,103 @@
 """Importing features that another project extracted."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
-from avfeat.datasets.layouts import Stream
+from avfeat.datasets.definition import Annotations, Definition
+from avfeat.datasets.streams import Stream, find_streams
 from avfeat.errors import AvfeatError, VideoError
 from avfeat.files import key_of
-from avfeat.store import Entry, Source, Spec, Video
+from avfeat.observer import Progress
+from avfeat.store import Entry, Source, Spec, Store, Video, writer
 
+MISSING = "missing"
 # Extractors round a video's length up, down or to the nearest clip, so their rows differ from the labels' by design.
 MOST_ROWS_APART = 2
 
 
-def imported_specs(root: Path, streams: Mapping[str, Stream], videos: list[str]) -> dict[str, Spec]:
-    specs = {}
-    for name, stream in streams.items():
-        for video in videos:
-            try:
-                width = stream.read(root, video).shape[1]
-            except VideoError:
+@dataclass(frozen=True)
+class Imported:
+    left_out: dict[str, str]  # id to cause
+    aligned: list[str]  # videos that gained or lost a row or two to fit their labels
+
+
+def import_features(definition: Definition, read: Annotations, root: Path, path: Path, overwrite: bool) -> Imported:
+    streams = find_streams(root)
+    specs = {name: _spec(root, name, stream, list(read.labels)) for name, stream in streams.items()}
+    writer.claim(path, specs, {"published": str(root)}, overwrite)
+    store, result = Store(path), Imported({}, [])
+    with writer.Writer(path, specs) as shards, Progress("Importing", len(read.labels)) as progress:
+        for done, video in enumerate(read.labels):
+            progress.update(done, f"{done}/{len(read.labels)} videos")
+            times = read.ranges.get(video)
+            stored = holds(store, video, times) and specs.keys() <= store.places(video).keys()
+            if not any(file.exists() for stream in streams.values() for file in stream.paths(root, video)):
+                if not stored:
+                    result.left_out[video] = MISSING
                 continue
-            specs[name] = Spec(name, stream.modality, width, "", {}, "imported", "imported", imported=True)
-            break
-        else:
-            raise AvfeatError(f"{root} has no readable {stream.files[0].format('<id>')} for any annotated video.")
-    return specs
+            try:
+                raw = {name: stream.read(root, video) for name, stream in streams.items()}
+                if times is None:
+                    times = definition.regular_ranges(min(map(len, raw.values())))
+                imported = _as_video(video, raw, specs, times, store.revision + 1)
+            except VideoError as error:
+                result.left_out[video] = str(error)
+                continue
+            if any(len(rows) != len(times) for rows in raw.values()):
+                result.aligned.append(video)
+            old = store.read(video, specs).features if stored else {}
+            if not all(np.array_equal(rows, old.get(name, ())) for name, rows in imported.features.items()):
+                shards.add(imported)
+    if overwrite:
+        writer.prune(path)
+    return result
 
 
-def has_files(root: Path, streams: Mapping[str, Stream], video: str) -> bool:
-    return any(path.exists() for stream in streams.values() for path in stream.paths(root, video))
+def holds(store: Store, video: str, times: np.ndarray | None) -> bool:
+    """Whether the store has a video on these clips, or with None on any."""
+    return video in store and (times is None or store.entry(video).ranges == key_of(times.tolist()))
 
 
-def import_video(
-    root: Path, streams: Mapping[str, Stream], specs: Mapping[str, Spec], video: str, times: np.ndarray, revision: int
-) -> tuple[Video, bool]:
-    """Read a video's streams with one row for each of `times`, and say whether any had to be aligned."""
-    features, aligned = {}, False
-    for name, stream in streams.items():
-        rows = stream.read(root, video)
+def _spec(root: Path, name: str, stream: Stream, videos: list[str]) -> Spec:
+    for video in videos:
+        try:
+            width = stream.read(root, video).shape[1]
+        except VideoError:
+            continue
+        return Spec(
+            backbone=name,
+            modality=stream.modality,
+            width=width,
+            weights="",
+            preprocessing={},
+            clips="imported",
+            decoder="imported",
+            imported=True,
+        )
+    raise AvfeatError(f"{root} has no readable {stream.files[0].format('<id>')} for any annotated video.")
+
+
+def _as_video(
+    video: str, raw: Mapping[str, np.ndarray], specs: Mapping[str, Spec], times: np.ndarray, revision: int
+) -> Video:
+    """With one row for each of `times`: spare rows are cut, and the last is repeated for those that are lacking."""
+    features = {}
+    for name, rows in raw.items():
         if abs(len(rows) - len(times)) > MOST_ROWS_APART:
-            raise VideoError(f"its {name} features have {len(rows)} rows, but its labels have {len(times)} clips")
+            raise VideoError(f"its {name} features have {len(rows)} rows, but it has {len(times)} clips")
         if rows.shape[1] != specs[name].width:
             raise VideoError(f"its {name} features are {rows.shape[1]} wide, not {specs[name].width}")
-        aligned |= len(rows) != len(times)
         features[name] = rows[np.minimum(np.arange(len(times)), len(rows) - 1)]
-    has_audio = any(rows.any() for name, rows in features.items() if streams[name].modality == "sound")
-    ranges = key_of(times.tolist())
-    entry = Entry(video, Source("", 0, 0, ""), ranges, revision, float(times[:, 1].max()), has_audio, len(times))
-    return Video(entry, times, features, np.zeros(len(times), bool)), aligned
+    entry = Entry(
+        id=video,
+        source=Source(path="", size=0, mtime_ns=0, sha256=""),
+        ranges=key_of(times.tolist()),
+        revision=revision,
+        seconds=float(times[:, 1].max()),
+        has_audio=any(rows.any() for name, rows in features.items() if specs[name].modality == "sound"),
+        clips=len(times),
+    )
+    return Video(entry, times, features, damaged=np.zeros(len(times), bool))

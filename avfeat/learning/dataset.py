@@ -7,7 +7,8 @@ import torch
 from torch.nn.utils.rnn import pad_sequence
 
 from avfeat.cards import feature_names
-from avfeat.errors import AvfeatError, choose
+from avfeat.datasets.choice import choose_split
+from avfeat.errors import choose
 from avfeat.files import PathLike
 from avfeat.store import open_store
 
@@ -28,9 +29,7 @@ class StoreDataset(torch.utils.data.Dataset[dict[str, Any]]):
         self.store = open_store(store)
         self.features = [choose("feature", name, self.store.specs) for name in feature_names(features)] or None
         dataset = self.store.dataset
-        if subset and not dataset:
-            raise AvfeatError(f"{self.store.path} has no splits. `avfeat prepare` stores them.")
-        self.videos = dataset.split(split).subset(subset) if dataset and subset else list(self.store)
+        self.videos = choose_split(dataset, split).videos.subset(subset) if subset else list(self.store)
         self.labels = dataset.videos if dataset else {}
 
     def __len__(self) -> int:

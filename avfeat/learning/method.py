@@ -10,6 +10,7 @@ import numpy as np
 from msgspec import Struct
 from torch import Tensor
 
+from avfeat.datasets.registry import definition_of
 from avfeat.errors import AvfeatError, some
 from avfeat.learning.examples import Corpus, Example, Inputs
 from avfeat.learning.inference import BatchPrediction, Detector, Prediction, in_windows, pools
@@ -104,6 +105,8 @@ class Method(ABC, Generic[S]):
 
     def check_labels(self, labels: Mapping[str, Labels]) -> None:
         """Refuse training labels that can teach nothing, and say what to add."""
+        if not any(row.target for row in labels.values()) and any(row.queries for row in labels.values()):
+            raise AvfeatError("These labels give windows for queries, and no highlights. Use --model moments.")
         if not all(row.target for row in labels.values()):
             raise AvfeatError("This model needs clip labels (video,start,end). With topics alone, use --model lowrank.")
         if not self.per_topic:
@@ -130,11 +133,11 @@ class Method(ABC, Generic[S]):
         return {}
 
     def validation_name(self, dataset: str) -> str:
-        return figures.metrics_of(dataset)[0].name
+        return definition_of(dataset).metrics[0].name
 
     def validation_figure(self, task: Task, adaptation: str = "none") -> float | None:
         """The dataset's headline metric on the validation videos."""
-        corpus, metric = task.corpus, figures.metrics_of(task.dataset)[0]
+        corpus, metric = task.corpus, definition_of(task.dataset).metrics[0]
         cases, scores = [], []
         for pool in pools(task.validate, lambda video: corpus.store.entry(video).clips):
             examples = [corpus[video] for video in pool]

@@ -8,7 +8,9 @@ from typing import Any
 import msgspec
 
 from avfeat.cards import read_pipeline
-from avfeat.datasets.labels import read_labels
+from avfeat.datasets.choice import choose_split, val_may_validate
+from avfeat.datasets.labels import read_store_labels
+from avfeat.datasets.registry import definition_of
 from avfeat.datasets.splits import hold_out
 from avfeat.errors import AvfeatError, UsageError, choose, some
 from avfeat.files import PathLike, key_of
@@ -43,16 +45,16 @@ def plan_run(
     pipeline: PathLike | None,
 ) -> Plan:
     dataset = _dataset(store, labels, model.method_type)
-    recipe = read_pipeline(pipeline or ("default" if dataset.name == "labels" else dataset.name))
+    recipe = read_pipeline(pipeline or definition_of(dataset.name).pipeline)
     chosen, options = resolve(model.card, model.method_type.settings_type, recipe, settings)
     method = model.method_type(chosen)
     check_adaptation(model.card.name, method, method.default_adaptation)
     specs = _specs(store, features)
-    split = split or ("" if dataset.name == "labels" else dataset.default_split)
-    lists = _with_features(dataset.split(split) if split else Split(train=list(dataset.videos)), store, specs)
+    choice = choose_split(dataset, split)
+    split, lists = choice.name, _with_features(choice.videos, store, specs)
     videos = _divide(lists, dataset, method.validation_share, seed)
     if not videos.train:
-        raise AvfeatError(f"The split {split} has no training videos in {store.path}.")
+        raise AvfeatError(f"The split {split} has no training videos in {store.path}. Try --split fold0.")
     seen = {video: method.visible(dataset.videos[video]) for video in videos.train + videos.val}
     if stale := [video for video, row in seen.items() if row.target and row.clips != store.entry(video).clips]:
         raise AvfeatError(f"The labels of {some(stale)} no longer fit their features. Run `avfeat prepare` again.")
@@ -86,7 +88,7 @@ def _dataset(store: Store, labels: Path | None, method_type: type[Method]) -> Da
     if not store:
         raise AvfeatError(f"{store.path} holds no videos. Run `avfeat extract` first.")
     if labels:
-        dataset = read_labels(labels, store, lambda video: store.read(video, []).times)
+        dataset = read_store_labels(labels, store)
     elif store.dataset:
         return store.dataset
     else:
@@ -123,8 +125,7 @@ def _with_features(lists: Split, store: Store, specs: Mapping[str, Spec]) -> Spl
 
 
 def _divide(lists: Split, dataset: Dataset, share: float, seed: int) -> Split:
-    """A split's own `val` list serves only beside a labelled test set; otherwise it is what people report on."""
-    if lists.val and any(dataset.videos[video].target for video in lists.test) and dataset.name != "qvhighlights":
+    if val_may_validate(dataset, lists):
         return lists
     fit, validate = hold_out({video: dataset.videos[video].topic for video in lists.train}, share, seed)
     if len(validate) < FEWEST_TO_VALIDATE:

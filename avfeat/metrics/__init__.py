@@ -1,1 +1,1 @@
-"""One file a protocol, and the statistics they share. Nothing here imports torch."""
+"""One file per protocol, and the statistics they share. Nothing here imports torch."""

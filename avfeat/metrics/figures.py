@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from importlib import import_module
 
 import numpy as np
 
@@ -20,7 +19,7 @@ class Case:
 
     video: str
     topic: str
-    ratings: np.ndarray  # (annotators, clips)
+    ratings: np.ndarray  # (annotators, clips); for moments, the (n, 2) true windows
     qid: int | str | None = None
 
 
@@ -31,18 +30,17 @@ class Estimate:
     high: float
 
 
-def metrics_of(dataset: str) -> list[Metric]:
-    """A dataset's metrics, the headline first."""
-    return import_module(f"avfeat.metrics.{dataset}").METRICS
-
-
 def cases_of(video: str, labels: Labels) -> list[Case]:
     """Videos without clip labels give none; nor does a user's video without a highlight, which has no best order."""
-    if labels.queries:
-        return [Case(video, labels.topic, np.array(q.ratings), q.qid) for q in labels.queries if q.ratings]
+    if rated := [query for query in labels.queries if query.ratings]:
+        return [Case(video, labels.topic, np.array(query.ratings), query.qid) for query in rated]
     if labels.ratings or any(labels.target):
         return [Case(video, labels.topic, np.atleast_2d(np.array(labels.ratings or labels.target)))]
     return []
+
+
+def moment_cases(video: str, labels: Labels) -> list[Case]:
+    return [Case(video, labels.topic, np.array(query.windows), query.qid) for query in labels.queries if query.windows]
 
 
 def measure(metric: Metric, cases: Sequence[Case], scores: Sequence[np.ndarray]) -> np.ndarray:

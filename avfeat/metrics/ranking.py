@@ -9,7 +9,7 @@ import numpy as np
 @dataclass(frozen=True)
 class Metric:
     name: str
-    # From (annotators, clips) ratings and (rankings, clips) scores to one value a ranking.
+    # From (annotators, clips) ratings and (rankings, clips) scores to one value per ranking.
     measure: Callable[[np.ndarray, np.ndarray], np.ndarray]
     # The exact expectation under a random ranking, where one is known; otherwise it is simulated.
     chance: Callable[[np.ndarray], float] | None = None

@@ -11,12 +11,21 @@ from avfeat.files import parse_json, read_bytes, write_bytes
 SUBSETS = ("train", "val", "test")
 
 
-class Query(Struct, frozen=True, gc=False):
-    """One QVHighlights row."""
+class Query(Struct, frozen=True, omit_defaults=True, gc=False):
+    """A sentence, and where in its video it holds. Ratings and windows are empty if withheld or never made."""
 
     qid: int | str
     text: str
-    ratings: list[list[int]] = []  # annotators x clips; empty where the labels are withheld
+    ratings: list[list[int]] = []  # annotators x clips
+    windows: list[tuple[float, float]] = []  # seconds
+
+
+class Span(Struct, frozen=True, array_like=True, gc=False):
+    """One row of a user's labels."""
+
+    start: float
+    end: float
+    score: float  # from 0, which rejects the span, to 1
 
 
 class Labels(Struct, frozen=True, omit_defaults=True, gc=False):
@@ -29,10 +38,19 @@ class Labels(Struct, frozen=True, omit_defaults=True, gc=False):
     queries: list[Query] = []
     fps: float = 0.0  # the rate at which frame numbers were read, for datasets that count frames
     seconds: float = 0.0  # the length that the labels describe
+    title: str = ""  # which other projects use as a highlight dataset's query
+    # Only a user's labels leave clips unjudged, so only they have these three.
+    marked: list[float] = []  # the share of each clip that a row covers. A marked clip with a target of 0 is rejected.
+    spans: list[Span] = []  # the rows, in order of time
+    whole: float | None = None  # the score of a row that covers the whole video
 
     @property
     def clips(self) -> int:
         return len(self.target)
+
+    @property
+    def is_labelled(self) -> bool:
+        return bool(self.target) or any(query.windows for query in self.queries)
 
 
 class Split(Struct, frozen=True):
@@ -45,7 +63,9 @@ class Split(Struct, frozen=True):
 
 
 class Dataset(Struct, frozen=True):
-    name: str  # tvsum, youtube, qvhighlights, or "labels" for a user's file
+    """The labels of a set of videos. `avfeat.datasets.registry` has the definition that goes with `name`."""
+
+    name: str
     videos: dict[str, Labels]
     splits: dict[str, Split] = {}
     left_out: dict[str, str] = {}  # annotated videos without usable features, and why

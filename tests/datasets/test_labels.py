@@ -3,11 +3,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from avfeat.datasets.labels import read_labels, span_target
+from avfeat.datasets.labels import read_labels
+from avfeat.datasets.targets import span_target
 from avfeat.errors import AvfeatError
 from avfeat.media.clock import Clock
 
-VIDEOS = ["a/café.mp4", "a/x.mp4", "b/x.mp4"]
+VIDEOS = {video: f"/shoot/{video}" for video in ["a/café.mp4", "a/x.mp4", "b/x.mp4"]}
 
 
 def read(tmp_path, text, encoding="utf-8"):

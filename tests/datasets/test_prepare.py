@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import avfeat
-from avfeat.datasets.annotations import read_annotations
+from avfeat.datasets.registry import read_annotations
 from avfeat.datasets.splits import folds, hold_out
 from tests.datasets import native
 from tests.helpers import cli
@@ -93,7 +93,7 @@ def test_qvhighlights_from_videos_to_a_submission_and_its_figures(tmp_path, prep
     [
         ("tvsum", "umt", "video_features/v0_-x_opt.npy", "model.video_enc.dims to 12"),
         ("youtube", "umt", "audio_features/dog1.npy", "model.audio_enc.dims to 2"),
-        ("youtube", "lighthouse", "pann/dog1.npy", "a_feat_dim to 2"),
+        ("youtube", "lighthouse", "clip/dog1.npz", "v_feat_dim to 14"),
         ("qvhighlights", "moment-detr", "colours_features/a_0.0_7.0.npz", "v_feat_dim to 12"),
     ],
 )

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.metrics import precision_recall_curve
 
-from avfeat.metrics import figures, qvhighlights, tvsum
+from avfeat.metrics import figures, qvhighlights, tvsum, youtube
 from avfeat.metrics.figures import Case
 from avfeat.metrics.ranking import trapezoid_ap
 
@@ -60,7 +60,7 @@ def test_tvsums_two_label_rules_and_correlations():
 
 @pytest.mark.parametrize(
     "metric",
-    [*figures.metrics_of("youtube"), *figures.metrics_of("tvsum"), *qvhighlights.METRICS[:2]],
+    [*youtube.METRICS, *tvsum.METRICS, *qvhighlights.METRICS[:2]],
     ids=lambda m: m.name,
 )
 def test_chance_is_the_mean_over_all_rankings(metric):

@@ -1,0 +1,60 @@
+"""The datasets by name."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+
+from avfeat.datasets import charades, labels, qvhighlights, tvsum, youtube
+from avfeat.datasets.definition import Annotations, Definition, RateOf
+from avfeat.datasets.splits import folds
+from avfeat.errors import AvfeatError, UsageError
+
+_DEFINITIONS = {module.DATASET.name: module.DATASET for module in (tvsum, youtube, qvhighlights, charades, labels)}
+
+
+def register_dataset(definition: Definition) -> None:
+    """Let `prepare`, `train`, `score`, `evaluate` and `export` use a dataset of your own, in this process."""
+    _DEFINITIONS[definition.name] = definition
+
+
+def definition_of(name: str) -> Definition:
+    if name not in _DEFINITIONS:
+        known = ", ".join(each.name for each in _DEFINITIONS.values() if not each.users_own)
+        raise UsageError(
+            f"Unknown dataset {name!r}. Choose from: {known}. For one of your own, call avfeat.register_dataset first."
+        )
+    return _DEFINITIONS[name]
+
+
+def ranges_rule(clips: str) -> Callable[[int, float], np.ndarray] | None:
+    """How to cut a new video into clips like those that `Spec.clips` names. None for regular clips."""
+    return _DEFINITIONS[clips].ranges_for if clips in _DEFINITIONS else None
+
+
+def recognise(path: Path) -> Definition:
+    """The dataset whose annotations a file or folder holds. Any other file is taken for a user's labels."""
+    if not path.exists():
+        raise AvfeatError(f"{path} does not exist.")
+    found = next((each for each in _DEFINITIONS.values() if each.recognises(path)), None)
+    if not found and (path.is_dir() or path.suffix.lower() in (".json", ".jsonl")):
+        raise AvfeatError(f"{path} holds no annotations that avfeat knows. docs/researchers.md lists the formats.")
+    return found or labels.DATASET
+
+
+def read_annotations(name: str, path: Path, rate_of: RateOf = lambda video: None) -> Annotations:
+    """A dataset's labels, with five folds beside any splits of its own."""
+    definition = definition_of(name)
+    if not path.exists():
+        raise AvfeatError(f"{path} does not exist. docs/{name}.md says where to get the annotations.")
+    try:
+        read = definition.read(path, rate_of)
+        if not read.labels:
+            raise AvfeatError(f"{path} holds no {name} annotations. docs/{name}.md lists the formats.")
+    except AvfeatError as error:
+        others = [each.name for each in _DEFINITIONS.values() if each.recognises(path)]
+        if others and name not in others:
+            raise AvfeatError(f"{path} holds the annotations of {others[0]}, not of {name}.") from error
+        raise
+    labelled = {video: row.topic for video, row in read.labels.items() if row.is_labelled}
+    return Annotations(read.labels, read.ranges, folds(labelled) | read.splits)
