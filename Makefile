@@ -30,7 +30,7 @@ $(BIN)/python:
 	touch $@
 
 .venv/installed-dev: setup.cfg | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --editable '.[decord,ray,dev]'
+	$(BIN)/python -m pip install --quiet --editable '.[cloud,decord,ray,dev]'
 	touch $@ .venv/installed
 
 # The CUDA tests and the GPU benchmarks, with whatever Python has the libraries. Needs no network.

@@ -11,8 +11,8 @@ from avfeat.extraction.producer import Producer
 from avfeat.extraction.recipe import Recipe, resolve_recipe
 from avfeat.extraction.storing import Extraction, Task, extract_into_store
 from avfeat.files import PathLike, as_list, as_path
-from avfeat.store import writer
-from avfeat.store.manifest import is_store, read_manifest
+from avfeat.store import Store
+from avfeat.store.manifest import check_place, is_store
 
 
 def extract(
@@ -67,9 +67,9 @@ def extract_files(
     """`extract` for files whose ids, and perhaps clips, are already decided."""
     files = take_shard(files, shard) if shard else files
     task = Task(files, store, ranges or {}, retry_failed=retry_failed, overwrite=overwrite)
-    writer.check_place(store)  # before any download
+    check_place(store)  # before any download
     if is_store(store):
-        recipe = recipe.as_stored(read_manifest(store).specs)
+        recipe = recipe.as_stored(Store(store, skip_damaged=True).specs)
     if dry_run:
         return estimate(recipe, task)
     with closing(Producer(recipe, ray)) as producer:

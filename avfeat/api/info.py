@@ -1,18 +1,18 @@
-from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
 from avfeat.files import PathLike
+from avfeat.storage import Location, Url
 from avfeat.store import Spec, open_store
 from avfeat.store.failures import Failure, read_failures
 from avfeat.store.labels import SUBSETS
-from avfeat.store.verify import Problem
+from avfeat.store.verify import Problem, unreadable_shards
 from avfeat.store.verify import verify as verify_store
 
 
 @dataclass(frozen=True)
 class Info:
-    path: Path
+    path: Location
     videos: int
     clips: int
     seconds: float
@@ -30,26 +30,32 @@ class Info:
     problems: list[Problem] | None  # None unless verified
 
 
-def info(store: PathLike, *, verify: bool = False) -> Info:
-    """Describe a store. With `verify`, read all of it, and set aside what the next `extract` must redo."""
-    opened = open_store(store)
-    entries, dataset = [opened.entry(video) for video in opened], opened.dataset
+def info(store: PathLike | Url, *, verify: bool = False) -> Info:
+    """Describe a store. With `verify`, read all of it, and mark what the next `extract` must redo."""
+    opened = open_store(store, skip_damaged=True)
+    totals, dataset = opened.root.totals, opened.dataset
     splits = {name: dataset.split(name) for name in dataset.splits} if dataset else {}
     return Info(
         path=opened.path,
-        videos=len(entries),
-        clips=sum(entry.clips for entry in entries),
-        seconds=sum(entry.seconds for entry in entries),
-        without_audio=sum(not entry.has_audio for entry in entries),
-        shards=len(opened.shards),
-        bytes=sum((opened.path / "shards" / name).stat().st_size for name in opened.shards),
+        videos=totals.videos,
+        clips=totals.clips,
+        seconds=totals.microseconds / 1e6,
+        without_audio=totals.without_audio,
+        shards=totals.shards,
+        bytes=totals.bytes,
         specs=opened.specs,
-        videos_with=dict(Counter(feature for video in opened for feature in opened.places(video))),
+        videos_with={name: count for name, count in totals.videos_with.items() if count},
         dataset=dataset.name if dataset else "",
         splits={name: {subset: len(split.subset(subset)) for subset in SUBSETS} for name, split in splits.items()},
         left_out=dataset.left_out if dataset else {},
-        damaged_clips={entry.id: entry.damaged_clips for entry in entries if entry.damaged_clips},
-        failures=list(read_failures(opened.path).values()),
-        unreadable_shards=opened.unreadable_shards,
-        problems=verify_store(opened) if verify else None,
+        damaged_clips=opened.damaged_clips(),
+        failures=list(read_failures(opened.path, skip_deleted=True).values()),
+        unreadable_shards=unreadable_shards(opened),
+        problems=verify_store(opened, _sound_was_missed) if verify else None,
     )
+
+
+def _sound_was_missed(location: Location) -> bool:
+    from avfeat.media.hearing import sound_was_missed
+
+    return isinstance(location, Path) and sound_was_missed(location)  # Version 1 read only local files.

@@ -12,6 +12,7 @@ from avfeat.errors import AvfeatError, VideoError
 from avfeat.files import key_of
 from avfeat.observer import Progress
 from avfeat.store import Entry, Source, Spec, Store, Video, writer
+from avfeat.store.update import Update
 
 MISSING = "missing"
 # Extractors round a video's length up, down or to the nearest clip, so their rows differ from the labels' by design.
@@ -27,8 +28,9 @@ class Imported:
 def import_features(definition: Definition, read: Annotations, root: Path, path: Path, overwrite: bool) -> Imported:
     streams = find_streams(root)
     specs = {name: _spec(root, name, stream, list(read.labels)) for name, stream in streams.items()}
-    writer.claim(path, specs, {"published": str(root)}, overwrite)
-    store, result = Store(path), Imported({}, [])
+    update = Update(path, specs, list(read.labels), overwrite=overwrite)
+    update.begin({"published": str(root)})
+    store, result = update.store, Imported({}, [])
     with writer.Writer(path, specs) as shards, Progress("Importing", len(read.labels)) as progress:
         for done, video in enumerate(read.labels):
             progress.update(done, f"{done}/{len(read.labels)} videos")
@@ -51,8 +53,7 @@ def import_features(definition: Definition, read: Annotations, root: Path, path:
             old = store.read(video, specs).features if stored else {}
             if not all(np.array_equal(rows, old.get(name, ())) for name, rows in imported.features.items()):
                 shards.add(imported)
-    if overwrite:
-        writer.prune(path)
+    update.finish(succeeded=len(result.left_out) < len(read.labels))
     return result
 
 

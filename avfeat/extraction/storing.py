@@ -14,9 +14,9 @@ from avfeat.extraction.plan import Plan, make_plan
 from avfeat.extraction.producer import Done, Producer
 from avfeat.extraction.stage import Status
 from avfeat.files import key_of
-from avfeat.store import Spec, Store, writer
+from avfeat.store import Spec, writer
 from avfeat.store.failures import Failure, forget_failure, record_failure
-from avfeat.store.manifest import is_store
+from avfeat.store.update import Update
 
 
 @dataclass(frozen=True)
@@ -29,21 +29,19 @@ class Task:
     retry_failed: bool = False
     overwrite: bool = False
 
-    def plan(self, specs: Mapping[str, Spec]) -> tuple[Store | None, Plan]:
+    def plan(self, specs: Mapping[str, Spec]) -> tuple[Update, Plan]:
         """Reads the store, and changes nothing."""
-        store = Store(self.store) if is_store(self.store) else None
-        if store is not None:
-            writer.conflicts(self.store, store.specs, specs, self.overwrite)
+        update = Update(self.store, specs, self.files, overwrite=self.overwrite)
         plan = make_plan(
             self.files,
-            store,
+            update.store,
             specs,
             settings=key_of(specs),
             ranges=self.ranges,
             retry_failed=self.retry_failed,
             overwrite=self.overwrite,
         )
-        return store, plan
+        return update, plan
 
 
 @dataclass
@@ -70,23 +68,21 @@ class Extraction:
 def extract_into_store(producer: Producer, task: Task) -> Extraction:
     """However it ends, finished videos are written."""
     started, specs = time.monotonic(), producer.specs
-    writer.check_place(task.store)
-    store, plan = task.plan(specs)
-    result, revision = Extraction.planned(task.store, plan), (store.revision if store is not None else 0) + 1
+    update, plan = task.plan(specs)
+    result, store, revision = Extraction.planned(task.store, plan), update.store, update.revision
     with closing(producer.produce(plan.jobs, own_store=store, reuse=not task.overwrite)) as outcomes:
         # A wrong checkpoint or card is found before the first video ends, and leaves the store as it was.
         first = list(islice((outcome for outcome in outcomes if not isinstance(outcome, Status)), 1))
-        writer.claim(task.store, specs, producer.recipe.describe(), task.overwrite)
+        update.begin(producer.recipe.describe())
         if producer.cache:
-            producer.cache.register_store(task.store, Store(task.store).specs.values())
+            producer.cache.register_store(task.store, store.specs.values())
         for failure in plan.refused:
             record_failure(task.store, failure)
         for video in plan.on_record.intersection(plan.skipped):
             forget_failure(task.store, video)
         with writer.Writer(task.store, specs) as shards:
             for entry in plan.moved:
-                assert store is not None
-                shards.add(replace(store.read(entry.id, []), entry=structs.replace(entry, revision=revision)))
+                shards.move(entry)
             for outcome in chain(first, outcomes):
                 if isinstance(outcome, Status):
                     result.spent = outcome.spent
@@ -100,8 +96,7 @@ def extract_into_store(producer: Producer, task: Task) -> Extraction:
                 else:
                     record_failure(task.store, outcome)
                     result.failed.append(outcome)
-    if task.overwrite:
-        writer.prune(task.store)
+    update.finish(succeeded=bool(result.done or result.skipped))
     result.spent = result.spent | {"writing": shards.seconds_writing}
     result.seconds = time.monotonic() - started
     return result

@@ -9,6 +9,7 @@ import av
 from av.container import InputContainer
 
 from avfeat.errors import VideoError
+from avfeat.storage import Location, Url
 
 # Containers that hold their own media. Playlists, image patterns and devices, which lead elsewhere, are not here.
 _VIDEO_FORMATS = (
@@ -20,16 +21,16 @@ MOST_SECONDS = 48 * 3600
 _JUMP_SECONDS = 10  # as in the ffmpeg program
 
 
-def open_container(path: Path, **options: Any) -> InputContainer:
+def open_container(path: Location, **options: Any) -> InputContainer:
     limits = {
         "protocol_whitelist": "file",
         "format_whitelist": f"{_VIDEO_FORMATS},{_SOUND_FORMATS}",
         "max_pixels": str(MOST_PIXELS),
     }
     try:
-        return av.open(f"file:{path}", options=limits, **options)
+        return av.open(path.open("rb") if isinstance(path, Url) else f"file:{path}", options=limits, **options)
     except av.FFmpegError as error:
-        if isinstance(error, OSError) and not os.access(path, os.R_OK):
+        if isinstance(error, OSError) and isinstance(path, Path) and not os.access(path, os.R_OK):
             raise VideoError(f"cannot open the file: {error.strerror}") from error
         raise VideoError("not a video that FFmpeg can read (playlists and still images are refused too)") from error
 

@@ -1,37 +1,69 @@
-"""Videos that could not be extracted, a small file each, so that writers never share one."""
+"""Videos that could not be extracted, in one small file each, so that writers never share one."""
 
+import os
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from pathlib import Path
 
 import msgspec
-from msgspec import Struct
+from msgspec import Struct, structs
 
-from avfeat.files import key_of, write_json
+from avfeat.errors import AvfeatError
+from avfeat.files import key_of
+from avfeat.storage import Location, Url, locate, storage_at
+
+_PARALLEL_REQUESTS = 16
 
 
 class Failure(Struct, frozen=True):
     id: str
     path: str
-    stage: str  # plan, decode or network
+    stage: str  # plan, decode, network or store
     cause: str
     attempt: str = ""  # a key of the file's state and the settings; when it changes, the video is tried again
 
 
-def record_failure(store: Path, failure: Failure) -> None:
-    write_json(_path(store, failure.id), failure)
+class _Record(Failure, frozen=True):
+    existed: bool = True  # whether anything was at the path, so that a mistyped path is not taken for a deleted file
 
 
-def forget_failure(store: Path, video: str) -> None:
-    _path(store, video).unlink(missing_ok=True)
+def record_failure(store: Location, failure: Failure) -> None:
+    record = _Record(**structs.asdict(failure), existed=bool(failure.attempt) or _exists(failure.path))
+    storage_at(store).put(_file(failure.id), msgspec.json.format(msgspec.json.encode(record)) + b"\n")
 
 
-def read_failures(store: Path) -> dict[str, Failure]:
-    failures = []
-    for path in (store / "failures").glob("[!.]*.json"):
-        with suppress(OSError, msgspec.DecodeError):  # Its video is then simply tried again.
-            failures.append(msgspec.json.decode(path.read_bytes(), type=Failure))
+def forget_failure(store: Location, video: str) -> None:
+    storage = storage_at(store)
+    if storage.size(_file(video)) is not None:
+        storage.delete(_file(video))
+
+
+def read_failures(store: Location, skip_deleted: bool = False) -> dict[str, Failure]:
+    """By id. With `skip_deleted`, not those of files that have since been deleted."""
+    storage = storage_at(store)
+
+    def read(name: str) -> Failure | None:
+        with suppress(FileNotFoundError, msgspec.DecodeError):  # Its video is then simply tried again.
+            record = msgspec.json.decode(storage.get(f"failures/{name}"), type=_Record)
+            if not (skip_deleted and record.existed and not _exists(record.path)):
+                return Failure(record.id, record.path, record.stage, record.cause, record.attempt)
+        return None
+
+    names = [name for name in storage.list("failures") if not name.startswith(".")]
+    with ThreadPoolExecutor(_PARALLEL_REQUESTS) as pool:
+        failures = [each for each in (pool.map if isinstance(store, Url) else map)(read, names) if each]
     return {failure.id: failure for failure in sorted(failures, key=lambda failure: failure.id)}
 
 
-def _path(store: Path, video: str) -> Path:
-    return store / "failures" / f"{key_of(video)}.json"
+def _exists(path: str) -> bool:
+    """A dangling link exists, and so does whatever cannot be checked."""
+    if "\\udc" in path:  # A name that is not Unicode was recorded with escapes.
+        return True
+    try:
+        location = locate(path)
+        return location.is_file() if isinstance(location, Url) else os.path.lexists(location)
+    except AvfeatError:
+        return True
+
+
+def _file(video: str) -> str:
+    return f"failures/{key_of(video)}.json"

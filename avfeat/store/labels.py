@@ -1,12 +1,11 @@
 """dataset.json: the labels, topics and splits that `prepare` stores beside the features."""
 
-from pathlib import Path
-
 import msgspec
 from msgspec import Struct
 
 from avfeat.errors import choose
-from avfeat.files import parse_json, read_bytes, write_bytes
+from avfeat.files import parse_json
+from avfeat.storage import Location, storage_at
 
 SUBSETS = ("train", "val", "test")
 
@@ -80,10 +79,12 @@ class Dataset(Struct, frozen=True):
         return Split(*([video for video in whole.subset(subset) if video in self.videos] for subset in SUBSETS))
 
 
-def read_dataset(store: Path) -> Dataset | None:
-    path = store / "dataset.json"
-    return parse_json(read_bytes(path), Dataset, path) if path.exists() else None
+def read_dataset(store: Location) -> Dataset | None:
+    try:
+        return parse_json(storage_at(store).get("dataset.json"), Dataset, store / "dataset.json")
+    except FileNotFoundError:
+        return None
 
 
-def write_dataset(store: Path, dataset: Dataset) -> None:
-    write_bytes(store / "dataset.json", msgspec.json.encode(dataset))
+def write_dataset(store: Location, dataset: Dataset) -> None:
+    storage_at(store).put("dataset.json", msgspec.json.encode(dataset))

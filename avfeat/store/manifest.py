@@ -1,59 +1,52 @@
-"""store.json: the specs in force, the settings that made them, and the entries that verification rejected."""
+"""store.json, which marks a folder as a store. It gives the format version, and a readable copy of the specs."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from pathlib import Path
 from typing import Any
 
 import msgspec
 from msgspec import Struct
 
 from avfeat.errors import AvfeatError
-from avfeat.files import read_bytes, write_json
-from avfeat.store import shard
+from avfeat.files import holds_other_files
+from avfeat.storage import Location, Url, storage_at
 from avfeat.store.records import FORMAT_VERSION, Spec, check_version
 
+_FILE = "store.json"
 
-class Manifest(Struct):
-    format_version: int = FORMAT_VERSION
+
+class Manifest(Struct, omit_defaults=True):
+    format_version: int
     specs: dict[str, Spec] = {}
     settings: dict[str, Any] = {}
-    rejected: dict[str, list[str]] = {}  # shard to ids
+    rejected: dict[str, list[str]] = {}  # Version 1 only: by shard, the ids that verification set aside.
 
 
-def is_store(path: Path) -> bool:
-    return (path / "store.json").is_file() or (path / "shards").is_dir()
+def is_store(location: Location) -> bool:
+    return (location / _FILE).is_file() or (location / "shards").is_dir()
 
 
-def read_manifest(store: Path) -> Manifest:
-    path = store / "store.json"
-    if not path.exists():
-        return _from_shards(store)
+def check_place(store: Location) -> None:
+    """Refuse to make a store among a user's own files."""
+    occupied = store.exists() if isinstance(store, Url) else holds_other_files(store)
+    if occupied and not is_store(store):
+        raise AvfeatError(f"{store} exists and is not an avfeat store. Give -o a new or empty folder.")
+
+
+def read_manifest(store: Location) -> Manifest | None:
     try:
-        fields = msgspec.json.decode(read_bytes(path), type=dict[str, Any])
-        check_version(msgspec.convert(fields.get("format_version"), int), path)
+        fields = msgspec.json.decode(storage_at(store).get(_FILE), type=dict[str, Any])
+        check_version(msgspec.convert(fields.get("format_version"), int), store / _FILE)
         return msgspec.convert(fields, Manifest)
+    except FileNotFoundError:
+        return None
     except msgspec.MsgspecError as error:
-        raise AvfeatError(f"{path} is damaged ({error}). Delete it: it is rebuilt from the shards.") from error
+        raise AvfeatError(f"{store / _FILE} is damaged ({error}). Delete it: it is rebuilt.") from error
 
 
-@contextmanager
-def editing_manifest(store: Path) -> Iterator[Manifest]:
-    """Change the manifest while other runs wait."""
-    from filelock import FileLock
-
-    with FileLock(store / ".lock"):
-        manifest = read_manifest(store)
-        before = msgspec.json.encode(manifest)
-        yield manifest
-        if msgspec.json.encode(manifest) != before or not (store / "store.json").exists():
-            write_json(store / "store.json", manifest)
-
-
-def _from_shards(store: Path) -> Manifest:
-    """Each feature takes the spec of its newest shard."""
-    manifest = Manifest()
-    for path in sorted((store / "shards").glob("[!.]*.h5")):
-        with suppress(*shard.DAMAGE):
-            manifest.specs |= shard.read_specs(path)
-    return manifest
+def write_manifest(
+    store: Location, specs: dict[str, Spec], settings: dict[str, Any], rejected: dict[str, list[str]] | None = None
+) -> None:
+    """Write it, unless it already says this."""
+    manifest, old = Manifest(FORMAT_VERSION, specs, settings, rejected or {}), read_manifest(store)
+    data = msgspec.json.encode(manifest)
+    if data != msgspec.json.encode(old):
+        storage_at(store).put(_FILE, msgspec.json.format(data) + b"\n")

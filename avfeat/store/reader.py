@@ -1,61 +1,69 @@
 """A store, read as a mapping from id to video."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import closing
 from functools import cached_property
-from pathlib import Path
-
-import numpy as np
+from itertools import islice
+from typing import TypeVar
 
 from avfeat.errors import AvfeatError, some
-from avfeat.files import PathLike, as_path
-from avfeat.store import shard
-from avfeat.store.index import read_tables
+from avfeat.files import PathLike
+from avfeat.observer import note
+from avfeat.storage import Location, Url, locate
+from avfeat.store.catalog import Catalog
+from avfeat.store.commits import load
 from avfeat.store.labels import Dataset, read_dataset
-from avfeat.store.manifest import is_store, read_manifest
-from avfeat.store.records import Entry, Video
+from avfeat.store.manifest import is_store
+from avfeat.store.open_shards import OpenShards, ShardError
+from avfeat.store.places import Place, current, entry_of, spec_keys, specs_after
+from avfeat.store.records import Entry, Source, Spec, Video
+from avfeat.store.segment import IndexUnreadable
 
-Place = tuple[str, Entry]  # a shard's name, and the entry within it
+_VIDEOS_PER_PASS = 200_000  # how many places `scan` sorts at once
+T = TypeVar("T")
 
 
 class Store(Mapping[str, Video]):
-    """The store as it was when opened. It keeps no file open, so it may be pickled, forked and shared by threads."""
+    """A store as it was when opened. If another run replaces the files that it needs, it moves on to the newer state.
 
-    def __init__(self, path: Path) -> None:
-        manifest = read_manifest(path)
-        self.path, self.specs, self.settings = path, manifest.specs, manifest.settings
-        tables, self.unreadable_shards = read_tables(path)
-        self.shards = list(tables)
-        in_force = {(name, spec.key) for name, spec in self.specs.items()}
-        self._features = {
-            name: [feature for feature, key in table.features.items() if (feature, key) in in_force]
-            for name, table in tables.items()
+    Opening reads no more of a large store than of a small one. No file is kept open, so a `Store` may be pickled,
+    forked and shared by threads. With `specs`, it shows the store as it will be once those are in force.
+    """
+
+    def __init__(self, path: Location, specs: Mapping[str, Spec] | None = None, skip_damaged: bool = False) -> None:
+        self.path, self._catalog = path, load(path)
+        self._ask(lambda catalog: [segment.load_if_small() for segment in catalog.index.segments])
+        self.root = self._catalog.root
+        self.specs = specs_after(self.root.specs, specs or {})
+        self.settings, self.revision = self.root.settings, self.root.revision
+        self._in_force = spec_keys(self.specs)
+        self.unreadable_shards = {
+            name: reason
+            for name, reason in self.root.unreadable.items()
+            if self._catalog.storage.size(f"shards/{name}") is not None
         }
-        self.revision = max((entry.revision for table in tables.values() for entry in table.entries), default=0)
-        places: dict[str, list[Place]] = {}
-        for name, table in tables.items():
-            rejected = set(manifest.rejected.get(name, ()))
-            if self._features[name] or not table.features:  # A shard without features records files that moved.
-                for entry in table.entries:
-                    if entry.id not in rejected:
-                        places.setdefault(entry.id, []).append((name, entry))
-        current = ((video, self._current(places[video])) for video in sorted(places))
-        self._places = {video: found for video, found in current if found}
-
-    def _current(self, places: list[Place]) -> list[Place]:
-        """The entries that describe the newest version of the file, oldest first."""
-        if len(places) > 1:
-            places.sort(key=lambda place: place[1].revision)
-            places = [place for place in places if place[1].same_clips(places[-1][1])]
-        return places if any(self._features[name] for name, _ in places) else []
+        if self.unreadable_shards and not skip_damaged:
+            damage = (
+                f"Cannot read shard {some(self.unreadable_shards)} of {path}, so videos may be missing or outdated."
+            )
+            if self._catalog.rebuilt:
+                raise AvfeatError(f"{damage} Run `avfeat extract` again to redo them, or restore the shard.")
+            note(f"{damage} Once all are extracted again, `avfeat store compact` deletes it.")
 
     def __len__(self) -> int:
-        return len(self._places)
+        if self._in_force == self._catalog.in_force:
+            return self._catalog.root.totals.videos
+        return sum(1 for _ in self)
+
+    def __bool__(self) -> bool:
+        return any(True for _ in self) if self._in_force != self._catalog.in_force else len(self) > 0
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._places)
+        return (video for video, _ in self.all_places())
 
     def __contains__(self, video: object) -> bool:
-        return video in self._places
+        return isinstance(video, str) and bool(self._places(video))
 
     def __getitem__(self, video: str) -> Video:
         return self.read(video)
@@ -68,53 +76,136 @@ class Store(Mapping[str, Video]):
         """The labels, topics and splits that `prepare` stored."""
         return read_dataset(self.path)
 
+    @property
+    def shards(self) -> dict[str, int]:
+        """The name and size of each shard."""
+        return {name: info.size for name, info in self._ask(Catalog.shards).items()}
+
+    def shard_size(self, name: str) -> int | None:
+        """The size that a shard was written with."""
+        info = self._ask(lambda catalog: catalog.shard(name))
+        return info.size if info else None
+
+    def damaged_clips(self) -> dict[str, int]:
+        """By video, how many clips were decoded past damaged data."""
+        return self._ask(Catalog.damaged_clips)
+
     def entry(self, video: str) -> Entry:
         """A video's length, source and number of clips, without reading any array."""
-        return self._places[video][-1][1]
+        return entry_of(self.places(video))
+
+    def entries(self) -> Iterator[Entry]:
+        """Every video's entry, in order of id."""
+        return (entry_of(places) for _, places in self.all_places())
 
     def places(self, video: str) -> dict[str, Place]:
         """Where each of a video's features lies."""
-        return {feature: place for place in self._places[video] for feature in self._features[place[0]]}
+        if not (places := self._places(video)):
+            raise KeyError(video)
+        return places
+
+    def all_places(self) -> Iterator[tuple[str, dict[str, Place]]]:
+        last = None
+        while True:
+            catalog = self._catalog
+            try:
+                for last, places in catalog.videos(after=last):  # noqa: B020
+                    if found := current(places, self._in_force):
+                        yield last, found
+                return
+            except IndexUnreadable:
+                self._catalog = load(self.path, unreadable=catalog.root.number)
+
+    def lacking(self, features: Iterable[str]) -> list[str]:
+        """The videos that lack any of these features."""
+        names, totals = set(features), self._catalog.root.totals
+        if self._in_force == self._catalog.in_force and all(totals.videos_with.get(n) == totals.videos for n in names):
+            return []
+        return [video for video, places in self.all_places() if not names <= places.keys()]
+
+    def with_size(self, size: int) -> Iterator[Entry]:
+        """The videos whose files have this many bytes. If there is none, a new file need not be hashed."""
+        return (entry for entry in self._by_content(size, "") if entry.source.size == size)
+
+    def with_content(self, source: Source) -> Iterator[Entry]:
+        """The videos that were extracted from a file with this content, but for those marked to be redone."""
+        return (entry for entry in self._by_content(source.size, source.sha256) if entry.source.sha256 == source.sha256)
 
     def read(self, video: str, features: Iterable[str] | None = None) -> Video:
-        """Read a video with all its features, or only those named."""
+        """Read a video with all its tracks, or only those named."""
         (found,) = self.read_all([video], features)
         return found
 
     def read_all(self, videos: Iterable[str], features: Iterable[str] | None = None) -> Iterator[Video]:
-        """Read many videos in the order given; neighbours in a shard share one opening of it."""
-        wanted = None if features is None else list(features)
-        open_shards: dict[str, shard.Shard] = {}
-        try:
+        """Read many videos in the order given. Neighbours in a shard share one opening of it."""
+        names = None if features is None else list(features)
+        with closing(OpenShards(self.path)) as shards:
             for video in videos:
-                places = self.places(video)
-                names = list(places) if wanted is None else wanted
-                if absent := [name for name in names if name not in places]:
-                    raise AvfeatError(f"{video} has no {some(absent)} features in {self.path}. Extract them first.")
-                needed = dict([places[name] for name in names] or [self._places[video][-1]])
-                for name in open_shards.keys() - needed.keys():
-                    open_shards.pop(name).close()
-                arrays: dict[str, np.ndarray] = {}
-                for name, entry in needed.items():
-                    try:
-                        if name not in open_shards:
-                            open_shards[name] = shard.Shard(self.path / "shards" / name)
-                        part = open_shards[name].read(entry, [n for n in names if places[n][0] == name])
-                    except shard.DAMAGE as error:
-                        raise AvfeatError(
-                            f"Cannot read {video} from shard {name}: {error}. "
-                            f"Run `avfeat info {self.path} --verify`, then extract again."
-                        ) from error
-                    arrays |= part.features
-                yield Video(self.entry(video), part.times, {name: arrays[name] for name in names}, part.damaged)
-        finally:
-            for each in open_shards.values():
-                each.close()
+                found = self._read(shards, video, self.places(video), names)
+                if found is None:
+                    raise AvfeatError(f"Another run removed {video} from {self.path} while it was being read.")
+                yield found
+
+    def scan(self, features: Iterable[str] | None = None, videos: Iterable[str] | None = None) -> Iterator[Video]:
+        """Read every video that has these features, or those of `videos`, in the order that is quickest."""
+        names = None if features is None else list(features)
+        everything = self.all_places() if videos is None else ((video, self._places(video)) for video in videos)
+        wanted = (item for item in everything if item[1] and all(name in item[1] for name in names or ()))
+
+        def first_place(item: tuple[str, dict[str, Place]]) -> tuple[str, int]:
+            place = item[1][names[0]] if names else next(iter(item[1].values()))
+            return place.shard, place.position
+
+        while batch := sorted(islice(wanted, _VIDEOS_PER_PASS), key=first_place):
+            readers = Counter(first_place(item)[0] for item in batch)
+            whole = {name for name, count in readers.items() if count >= 16}
+            with closing(OpenShards(self.path, whole)) as shards:
+                for video, places in batch:
+                    if found := self._read(shards, video, places, names):
+                        yield found
+
+    def _read(self, shards: OpenShards, video: str, places: dict[str, Place], names: list[str] | None) -> Video | None:
+        """None if another run has removed the video and erased it."""
+        while places:
+            if absent := [name for name in names or () if name not in places]:
+                raise AvfeatError(f"{video} has no {some(absent)} features in {self.path}. Extract them first.")
+            try:
+                return shards.read(places, list(places) if names is None else names)
+            except ShardError:
+                if self._places(video) == places:  # Compaction may have moved it to another shard.
+                    self._catalog = load(self.path)
+                    if self._places(video) == places:
+                        raise
+                places = self._places(video)
+        return None
+
+    def _places(self, video: str) -> dict[str, Place]:
+        return current(self._ask(lambda catalog: catalog.places(video)), self._in_force)
+
+    def _by_content(self, size: int, sha256: str) -> Iterator[Entry]:
+        """Thousands of files may be copies of one, so the ids are fetched a few at a time."""
+        done, step = 0, 4
+        while videos := self._ask(lambda c: list(islice(c.ids_by_content(size, sha256), done, done + step))):  # noqa: B023
+            for places in map(self._places, videos):
+                if places and not any(name in place.redo for name, place in places.items()):
+                    yield entry_of(places)
+            done, step = done + step, step * 8
+
+    def _ask(self, question: Callable[[Catalog], T]) -> T:
+        while True:
+            catalog = self._catalog
+            try:
+                return question(catalog)
+            except IndexUnreadable:
+                self._catalog = load(self.path, unreadable=catalog.root.number)
 
 
-def open_store(path: PathLike) -> Store:
-    """Open a store as a read-only mapping from id to video."""
-    folder = as_path(path)
-    if not is_store(folder):
-        raise AvfeatError(f"{folder} is not an avfeat store. Make one with `avfeat extract` or `avfeat prepare`.")
-    return Store(folder)
+def open_store(path: PathLike | Url, *, skip_damaged: bool = False) -> Store:
+    """Open a store as a read-only mapping from id to video.
+
+    A shard that cannot be read when the index has to be rebuilt is an error, unless `skip_damaged` is set.
+    """
+    location = locate(path)
+    if not is_store(location):
+        raise AvfeatError(f"{location} is not an avfeat store. Make one with `avfeat extract` or `avfeat prepare`.")
+    return Store(location, skip_damaged=skip_damaged)

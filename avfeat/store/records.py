@@ -1,7 +1,6 @@
 """What a store holds."""
 
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
@@ -9,9 +8,10 @@ from msgspec import Struct, structs
 
 from avfeat.errors import AvfeatError
 from avfeat.files import key_of
+from avfeat.storage import Location
 from avfeat.store.tracks import Rows, Track
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 Modality = Literal["picture", "sound"]
 Kind = Literal["clips", "rows", "events"]  # one vector per clip; vectors with their own times; events
 
@@ -49,7 +49,7 @@ class Source(Struct, frozen=True, array_like=True, gc=False):
     mtime_ns: int
     sha256: str
 
-    def looks_unchanged(self, path: Path) -> bool:
+    def looks_unchanged(self, path: Location) -> bool:
         stat = path.stat()
         return (str(path), stat.st_size, stat.st_mtime_ns) == (self.path, self.size, self.mtime_ns)
 
@@ -60,12 +60,13 @@ class Entry(Struct, frozen=True, array_like=True, gc=False):
     id: str
     source: Source
     ranges: str  # a key of the dataset's own clip ranges; empty for regular clips
-    revision: int  # of an id's entries, the highest describes the video
+    revision: int  # of the store when it was written; see `Writer` for a new entry's
     seconds: float
     has_audio: bool
     clips: int
     damaged_clips: int = 0
     first_row: int = 0
+    format_version: int = FORMAT_VERSION  # of the release that computed the features, wherever they are copied to
 
     def same_clips(self, other: "Entry") -> bool:
         return (self.source.sha256, self.ranges, self.clips) == (other.source.sha256, other.ranges, other.clips)
@@ -120,7 +121,7 @@ class NewerFormatError(AvfeatError):
     """A file from a later release."""
 
 
-def check_version(version: int, path: Path, newest: int = FORMAT_VERSION) -> None:
+def check_version(version: int, path: Location, newest: int = FORMAT_VERSION) -> None:
     if version > newest:
         raise NewerFormatError(
             f"{path} has format version {version}; this avfeat reads up to version {newest}. Upgrade avfeat."

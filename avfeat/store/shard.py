@@ -1,37 +1,52 @@
-"""One HDF5 file: a table of videos, and their rows end to end."""
+"""One HDF5 file: a table of videos, and their rows end to end. docs/store.md gives the layout."""
 
 import io
 import time
 import uuid
 from collections.abc import Iterable, Mapping, Sequence
-from pathlib import Path
+from dataclasses import dataclass
 from typing import Any
 
 import h5py
 import msgspec
 import numpy as np
-from msgspec import Struct, structs
+from msgspec import structs
 
-from avfeat.files import write_bytes
+from avfeat.storage import Location, storage_at
+from avfeat.store.places import Place, spec_keys
 from avfeat.store.records import FORMAT_VERSION, Entry, Source, Spec, Video, check_version
+from avfeat.store.tracks import Event, Events, Rows, Track
 
 # What h5py and msgspec raise on a damaged file.
-DAMAGE = (OSError, KeyError, ValueError, TypeError, RuntimeError, msgspec.MsgspecError)
+DAMAGE = (OSError, KeyError, ValueError, TypeError, IndexError, RuntimeError, msgspec.MsgspecError)
 _CHUNK_BYTES = 128 << 10
 _ENTRY_FIELDS = tuple(field for field in Entry.__struct_fields__ if field != "source")
 
 
-class Table(Struct, array_like=True, gc=False):
+@dataclass(frozen=True)
+class Table:
     """What a shard holds, without the arrays."""
 
     features: dict[str, str]  # name to the key of its spec
+    precision: dict[str, str]
     entries: list[Entry]
 
 
-def write_shard(folder: Path, videos: Sequence[Video], specs: Mapping[str, Spec]) -> Path:
-    """Write videos that all have the same features to a new shard."""
-    starts = np.cumsum([0, *(len(video.times) for video in videos)]).tolist()
+class _StoredEvents(msgspec.Struct):
+    events: list[Event]
+    facts: dict[str, Any]
+
+
+def is_shard(name: str) -> bool:
+    return name.endswith(".h5") and not name.startswith(".")
+
+
+def write_shard(store: Location, videos: Sequence[Video], specs: Mapping[str, Spec]) -> tuple[str, int, Table]:
+    """Write videos that have the same tracks and precision to a new shard. Returns its name, size and table."""
+    starts = _offsets(len(video.times) for video in videos).tolist()
     entries = [structs.replace(video.entry, first_row=row) for video, row in zip(videos, starts, strict=False)]
+    first = videos[0]
+    precision = {name: first.precision[name] for name in first.tracks if first.precision.get(name)}
     # Built in memory: HDF5 cannot close a file cleanly on a full disk.
     image = io.BytesIO()
     with h5py.File(image, "w", libver=("v110", "v110")) as file:
@@ -39,66 +54,97 @@ def write_shard(folder: Path, videos: Sequence[Video], specs: Mapping[str, Spec]
         _write_rows(file, "videos", _to_table(entries))
         _write_rows(file, "times", np.concatenate([video.times for video in videos], dtype=np.float64))
         _write_rows(file, "damaged", np.concatenate([video.damaged for video in videos], dtype=bool))
-        group = file.create_group("features")
-        for name in videos[0].features:
-            rows = np.concatenate([video.features[name] for video in videos], dtype=np.float32)
-            _write_rows(group, _dataset_name(name), rows).attrs["spec"] = np.bytes_(msgspec.json.encode(specs[name]))
-    path = folder / f"{time.time_ns():019d}-{uuid.uuid4().hex[:8]}.h5"
-    write_bytes(path, image.getbuffer())
-    return path
-
-
-def read_table(path: Path) -> Table:
-    with _open(path) as file:
-        entries = []
-        for row in file["videos"][()].tolist():
-            values: list[Any] = [value.decode() if isinstance(value, bytes) else value for value in row]
-            source = Source(*values[len(_ENTRY_FIELDS) :])
-            entries.append(Entry(source=source, **dict(zip(_ENTRY_FIELDS, values, strict=False))))
-        return Table({name: spec.key for name, spec in _specs(file).items()}, entries)
-
-
-def read_specs(path: Path) -> dict[str, Spec]:
-    with _open(path) as file:
-        return _specs(file)
+        features, tracks = file.create_group("features"), file.create_group("tracks")
+        for name in first.tracks:
+            if name in first.features:
+                rows = np.concatenate([video.features[name] for video in videos], dtype=np.float32)
+                stored = _write_rows(features, _hdf5_name(name), rows)
+            else:
+                stored = tracks.create_group(_hdf5_name(name))
+                _write_tracks(stored, [video.own_tracks[name] for video in videos], specs[name].width)
+            stored.attrs["spec"] = np.bytes_(msgspec.json.encode(specs[name]))
+            if name in precision:
+                stored.attrs["precision"] = np.bytes_(precision[name])
+    name = f"{time.time_ns():019d}-{uuid.uuid4().hex[:8]}.h5"
+    storage_at(store).put(f"shards/{name}", image.getbuffer())
+    return name, image.getbuffer().nbytes, Table(spec_keys({n: specs[n] for n in first.tracks}), precision, entries)
 
 
 class Shard:
-    """An open shard."""
+    """An open shard. With `whole`, each array is read in one piece, which is quicker if most videos are wanted."""
 
-    def __init__(self, path: Path) -> None:
-        self._file = _open(path)
-        self._datasets: dict[str, h5py.Dataset] = {}
-
-    def read(self, entry: Entry, features: Iterable[str]) -> Video:
-        def rows(name: str) -> np.ndarray:
-            if name not in self._datasets:
-                self._datasets[name] = self._file[name]
-            return self._datasets[name][entry.first_row : entry.first_row + entry.clips]
-
-        return Video(
-            entry, rows("times"), {name: rows(f"features/{_dataset_name(name)}") for name in features}, rows("damaged")
-        )
+    def __init__(self, store: Location, name: str, whole: bool = False) -> None:
+        # Shards never change, and cluster file systems often cannot lock.
+        self._file = h5py.File(storage_at(store).readable(f"shards/{name}"), "r", locking=False)
+        check_version(int(self._file.attrs["format_version"]), store / f"shards/{name}")
+        self._whole = whole
+        self._arrays: dict[str, h5py.Dataset | np.ndarray] = {}
+        self._described: dict[str, tuple[str, str]] = {}
 
     def close(self) -> None:
         self._file.close()
 
+    def specs(self) -> dict[str, Spec]:
+        return {name: msgspec.json.decode(bytes(each.attrs["spec"]), type=Spec) for name, each in self._stored()}
 
-def _open(path: Path) -> h5py.File:
-    file = h5py.File(path, "r", locking=False)  # Shards never change, and cluster file systems often cannot lock.
-    check_version(int(file.attrs["format_version"]), path)
-    return file
+    def table(self) -> Table:
+        rows, entries = self._file["videos"][()], []
+        for row in rows.tolist():
+            values = (value.decode() if isinstance(value, bytes) else value for value in row)
+            fields: dict[str, Any] = {"format_version": 1} | dict(zip(rows.dtype.names, values, strict=True))
+            source = Source(*(fields.pop(field) for field in Source.__struct_fields__))
+            entries.append(Entry(source=source, **fields))
+        precision = {
+            name: each.attrs["precision"].decode() for name, each in self._stored() if "precision" in each.attrs
+        }
+        return Table(spec_keys(self.specs()), precision, entries)
+
+    def read(self, place: Place, names: Iterable[str]) -> Video:
+        start, end = place.entry.first_row, place.entry.first_row + place.entry.clips
+        video = Video(place.entry, self._rows("times", start, end), {}, self._rows("damaged", start, end))
+        for name in names:
+            path, precision = self._describe(name)
+            if path.startswith("features/"):
+                video.features[name] = self._rows(path, start, end)
+            else:
+                video.own_tracks[name] = self._track(path, place.position)
+            if precision:
+                video.precision[name] = precision
+        return video
+
+    def _stored(self) -> list[tuple[str, Any]]:
+        groups = [self._file[group] for group in ("features", "tracks") if group in self._file]
+        return [(name.replace("|", "/"), each) for group in groups for name, each in group.items()]
+
+    def _describe(self, name: str) -> tuple[str, str]:
+        """A feature's path in the file, and its precision."""
+        if name not in self._described:
+            path = f"features/{_hdf5_name(name)}"
+            if path not in self._file:
+                path = f"tracks/{_hdf5_name(name)}"
+            self._described[name] = path, self._file[path].attrs.get("precision", b"").decode()
+        return self._described[name]
+
+    def _track(self, path: str, position: int) -> Track:
+        start, end = self._rows(f"{path}/offsets", position, position + 2).tolist()
+        if f"{path}/json" in self._arrays or f"{path}/json" in self._file:
+            stored = msgspec.json.decode(self._rows(f"{path}/json", start, end).tobytes(), type=_StoredEvents)
+            return Events(stored.events, stored.facts)
+        return Rows(self._rows(f"{path}/times", start, end), self._rows(f"{path}/vectors", start, end))
+
+    def _rows(self, path: str, start: int, end: int) -> np.ndarray:
+        if path not in self._arrays:
+            self._arrays[path] = self._file[path][()] if self._whole else self._file[path]
+        rows = self._arrays[path][start:end]
+        return rows.copy() if self._whole else rows  # A view would keep the whole shard in memory.
 
 
-def _specs(file: h5py.File) -> dict[str, Spec]:
-    return {
-        name.replace("|", "/"): msgspec.json.decode(bytes(data.attrs["spec"]), type=Spec)
-        for name, data in file["features"].items()
-    }
-
-
-def _dataset_name(feature: str) -> str:
+def _hdf5_name(feature: str) -> str:
     return feature.replace("/", "|")  # HDF5 reads a slash as a folder.
+
+
+def _offsets(lengths: Iterable[int]) -> np.ndarray:
+    return np.cumsum([0, *lengths], dtype=np.int64)
 
 
 def _to_table(entries: Sequence[Entry]) -> np.ndarray:
@@ -109,6 +155,21 @@ def _to_table(entries: Sequence[Entry]) -> np.ndarray:
     return np.rec.fromarrays(arrays, [(name, array.dtype) for name, array in zip(columns, arrays, strict=True)])
 
 
+def _write_tracks(group: h5py.Group, tracks: Sequence[Any], width: int) -> None:
+    """One track of each video, end to end. Video `i` has the part from `offsets[i]` up to `offsets[i + 1]`."""
+    if isinstance(tracks[0], Events):
+        encode = msgspec.json.Encoder(enc_hook=lambda number: number.tolist()).encode  # NumPy's numbers
+        parts = [encode(_StoredEvents(list(track), track.facts)) for track in tracks]
+        _write_rows(group, "offsets", _offsets(map(len, parts)))
+        _write_rows(group, "json", np.frombuffer(b"".join(parts), np.uint8))
+    else:
+        _write_rows(group, "offsets", _offsets(map(len, tracks)))
+        _write_rows(group, "times", np.concatenate([t.times.reshape(-1, 2) for t in tracks], dtype=np.float64))
+        _write_rows(group, "vectors", np.concatenate([t.vectors.reshape(-1, width) for t in tracks], dtype=np.float32))
+
+
 def _write_rows(group: h5py.Group, name: str, rows: np.ndarray) -> h5py.Dataset:
+    if not rows.size:
+        return group.create_dataset(name, data=rows)
     per_chunk = int(np.clip(_CHUNK_BYTES // (rows.nbytes // len(rows)), 1, len(rows)))
     return group.create_dataset(name, data=rows, chunks=(per_chunk, *rows.shape[1:]), fletcher32=True)

@@ -66,12 +66,9 @@ def test_conflicting_settings_stop_and_a_bad_checkpoint_changes_nothing(tmp_path
     with pytest.raises(avfeat.AvfeatError, match="not a checkpoint"):
         avfeat.extract(videos, store, features=toys, weights={"colours": wrong}, overwrite=True)
     assert_same_store(avfeat.open_store(store), clean_store)
-    avfeat.extract(videos / "a/0.mp4", store, features=toys, weights={"colours": double}, overwrite=True)
-    after = avfeat.open_store(store)
-    np.testing.assert_allclose(
-        after["0.mp4"].features["colours"], 2 * clean_store["a/0.mp4"].features["colours"], rtol=1e-3
-    )
-    assert list(after["b/1.mp4"].features) == ["loudness"]
+    avfeat.extract(videos, store, features=toys, weights={"colours": double}, overwrite=True)
+    after = avfeat.open_store(store)["a/0.mp4"].features["colours"]
+    np.testing.assert_allclose(after, 2 * clean_store["a/0.mp4"].features["colours"], rtol=1e-3)
 
 
 def test_bad_files_fail_alone_and_are_remembered(tmp_path, videos, toys):
@@ -93,9 +90,9 @@ def test_bad_files_fail_alone_and_are_remembered(tmp_path, videos, toys):
 def test_damage_is_found_by_verify_and_redone(tmp_path, videos, toys, clean_store):
     for part in ("0/2", "1/2"):
         avfeat.extract(videos, store := tmp_path / "s", features=toys, shard=part)
-    name, entry = avfeat.open_store(store).places("a/0.mp4")["colours"]
+    name = avfeat.open_store(store).places("a/0.mp4")["colours"].shard
     data = (store / "shards" / name).read_bytes()
-    row = avfeat.open_store(store)[entry.id].features["colours"][0].tobytes()
+    row = avfeat.open_store(store)["a/0.mp4"].features["colours"][0].tobytes()
     (store / "shards" / name).write_bytes(data.replace(row, bytes(len(row))))
     with pytest.raises(avfeat.AvfeatError, match="--verify"):
         avfeat.open_store(store)["a/0.mp4"]

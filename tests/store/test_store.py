@@ -1,15 +1,18 @@
 import json
 import pickle
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import h5py
 import numpy as np
 import pytest
 import torch
+from msgspec import structs
 
 import avfeat
-from tests.helpers import planted_store, video, write_store
+from avfeat.store import Event, Events, Rows, writer
+from tests.helpers import planted_store, spec, video, write_store
 
 VERSION_1 = Path(__file__).parents[1] / "version1"
 
@@ -36,23 +39,60 @@ def test_it_is_a_read_only_mapping(store):
         opened["x"] = None
 
 
-def test_the_index_and_manifest_are_rebuilt_from_the_shards(store):
+@pytest.mark.parametrize("pattern", ["*.root", "*.segment"])
+@pytest.mark.parametrize("harm", [Path.unlink, lambda path: path.write_bytes(path.read_bytes()[::-1])])
+def test_the_index_and_manifest_are_rebuilt_from_the_shards(store, pattern, harm):
     specs = avfeat.open_store(store).specs
     (store / "store.json").unlink()
-    (store / "index-1.msgpack").write_bytes((store / "index-1.msgpack").read_bytes().replace(b"1.mp4", b"7.mp4"))
+    for path in (store / "index").glob(pattern):
+        harm(path)
     assert (list(avfeat.open_store(store)), avfeat.open_store(store).specs) == ([f"é/{n}.mp4" for n in range(3)], specs)
+    write_store(store, [video("é/3.mp4", {"clip:A/b": rows(3)})])
+    assert [found.features["clip:A/b"][0, 0] for found in avfeat.open_store(store).values()] == [0, 1, 2, 3]
 
 
-def test_a_damaged_shard_hides_no_other(store):
-    (store / "index-1.msgpack").unlink()
-    min((store / "shards").iterdir()).write_bytes(b"\x89HDF\r\n")
-    assert list(avfeat.open_store(store)) == ["é/1.mp4", "é/2.mp4"]
-    assert len(avfeat.info(store).unreadable_shards) == 1
+def test_a_truncated_shard_is_reported_with_and_without_the_index(store):
+    shard = min((store / "shards").iterdir())
+    shard.write_bytes(shard.read_bytes()[:-100])
+    assert list(avfeat.info(store).unreadable_shards) == [shard.name]
+    with pytest.raises(avfeat.AvfeatError, match=shard.name):
+        avfeat.open_store(store)["é/0.mp4"]
+    assert avfeat.open_store(store)["é/1.mp4"].features["clip:A/b"][0, 0] == 1
+    shutil.rmtree(store / "index")
+    assert list(avfeat.info(store).unreadable_shards) == [shard.name]
+    with pytest.raises(avfeat.AvfeatError, match=shard.name):
+        avfeat.open_store(store)
+    assert list(avfeat.open_store(store, skip_damaged=True)) == ["é/1.mp4", "é/2.mp4"]
 
 
-def test_the_highest_revision_wins_and_drops_features_of_the_older_file(tmp_path):
-    write_store(tmp_path, [video("x", {"a": rows(2, 5)}, revision=2, content="new")])
-    write_store(tmp_path, [video("x", {"a": rows(1), "b": rows(1)}, revision=1, content="old")])
+def test_tracks_and_precision_are_stored(tmp_path):
+    specs = {
+        "a": spec("a", 4),
+        "beats": structs.replace(spec("beats", 2), kind="rows"),
+        "words": structs.replace(spec("words", 0, "sound"), kind="events"),
+    }
+    words = [Events([Event(0.5, np.float32(1), "día", "end", 0.25)], {"language": "es"}), Events()]
+    beats = [Rows(np.zeros((0, 2)), np.zeros((0, 2), "f")), Rows(np.array([[0.1, 0.7]]), np.array([[3, 4]], "f"))]
+    writer.claim(tmp_path, specs, {})
+    with writer.Writer(tmp_path, specs) as shards:
+        for n in range(2):
+            made = video(str(n), {"a": rows(n)})
+            shards.add(replace(made, precision={"a": ("fp32", "bf16")[n]}))
+            shards.add(replace(made, features={}, own_tracks={"words": words[n], "beats": beats[n]}))
+    opened = avfeat.open_store(tmp_path)
+    assert [found.tracks["words"] for found in opened.values()] == words
+    assert [found.tracks["beats"].vectors.tolist() for found in opened.scan(["beats"])] == [[], [[3, 4]]]
+    assert opened["1"].tracks["beats"].times.tolist() == [[0.1, 0.7]]
+    assert [(list(found.features), found.precision) for found in opened.values()] == [
+        (["a"], {"a": "fp32"}),
+        (["a"], {"a": "bf16"}),
+    ]
+
+
+def test_a_new_file_drops_the_features_of_the_older_one(tmp_path):
+    write_store(tmp_path, [video("x", {"a": rows(1), "b": rows(1)}, content="old")])
+    revision = avfeat.open_store(tmp_path).revision + 1
+    write_store(tmp_path, [video("x", {"a": rows(2, 5)}, revision=revision, content="new")])
     assert {name: found.tolist() for name, found in avfeat.open_store(tmp_path)["x"].features.items()} == {
         "a": rows(2, 5).tolist()
     }
@@ -65,13 +105,13 @@ def test_verify_sets_non_finite_entries_aside(tmp_path):
 
 
 def test_a_newer_format_is_refused_by_name(store):
-    (store / "index-1.msgpack").unlink()
+    shutil.rmtree(store / "index")
     with h5py.File(min((store / "shards").iterdir()), "r+") as file:
         file.attrs["format_version"] = 3
     with pytest.raises(avfeat.AvfeatError, match="format version 3"):
         avfeat.open_store(store)
-    (store / "store.json").write_text('{"format_version": 2, "specs": 0}')
-    with pytest.raises(avfeat.AvfeatError, match="format version 2"):
+    (store / "store.json").write_text('{"format_version": 4, "specs": 0}')
+    with pytest.raises(avfeat.AvfeatError, match="format version 4"):
         avfeat.open_store(store)
 
 

@@ -1,0 +1,122 @@
+"""The file behind a video: taking its fingerprint, and checking that it is still the file that was stored."""
+
+import hashlib
+import os
+import shutil
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import BinaryIO
+
+from avfeat.errors import VideoError
+from avfeat.storage import Location, StorageError, Url, locate
+from avfeat.store.records import Source
+
+SCRATCH_BYTES = 1 << 30  # A larger video in a bucket is read by range, not copied.
+_BLOCK_BYTES = 8 << 20
+_SCRATCH_PREFIX = "avfeat-scratch-"
+Heartbeat = Callable[[], None]
+
+
+class SourceError(VideoError):
+    """A stored video's file is missing, or is no longer the same file."""
+
+    def __init__(self, message: str, missing: bool = False, changed: bool = False) -> None:
+        super().__init__(message)
+        self.missing, self.changed = missing, changed  # Both are false if the file cannot be opened.
+
+
+def fingerprint(location: Location, beat: Heartbeat | None = None) -> Source:
+    """Reads the whole file, and calls `beat` as it goes."""
+    before = _unhashed(location)
+    return _confirmed(before, location, _digest(location, beat))
+
+
+def check_source(source: Source) -> Location:
+    """Where a stored video's file is. Its content is read only if its size is the same and its time is not."""
+    if not source.path:
+        raise SourceError("its features were imported, so there is no video file", missing=True)
+    location = locate(source.path)
+    try:
+        same = source.looks_unchanged(location) or (
+            location.stat().st_size == source.size and _digest(location) == source.sha256
+        )
+    except (FileNotFoundError, NotADirectoryError):
+        raise SourceError(f"{location} is missing; if it has moved, run `avfeat store sync`", missing=True) from None
+    except OSError as error:
+        raise SourceError(f"cannot open {location}: {error.strerror}") from error
+    if not same:
+        raise SourceError(f"{location} has changed since its features were extracted; extract it again", changed=True)
+    return location
+
+
+def same_place(location: Location, stored_path: str) -> bool:
+    """Whether a stored path names this file, perhaps through a link."""
+    if str(location) == stored_path:
+        return True
+    with suppress(OSError):
+        return isinstance(location, Path) and location.samefile(stored_path)
+    return False
+
+
+@contextmanager
+def fetched(location: Location, beat: Heartbeat | None = None) -> Iterator[tuple[Location, Source]]:
+    """What a decoder should open, and its fingerprint. The block fails if the file has changed by its end.
+
+    A decoder passes over a file several times, so a video in a bucket is copied to scratch space once.
+    """
+    before = _unhashed(location)
+    if isinstance(location, Url) and before.size <= SCRATCH_BYTES:
+        with _scratch_folder(location) as folder:
+            copy = folder / f"video{location.suffix[:16]}"
+            with copy.open("wb") as file:
+                sha256 = _digest(location, beat, copy_to=file)
+            yield copy, _confirmed(before, location, sha256)
+    else:
+        source = _confirmed(before, location, _digest(location, beat))
+        yield location, source
+        _confirmed(before, location, source.sha256)
+
+
+def sweep_scratch() -> None:
+    """Delete the copies that killed processes left behind."""
+    import psutil
+
+    for folder in Path(tempfile.gettempdir()).glob(f"{_SCRATCH_PREFIX}*"):
+        pid = folder.name.removeprefix(_SCRATCH_PREFIX).partition("-")[0]
+        if pid.isdecimal() and not psutil.pid_exists(int(pid)):
+            shutil.rmtree(folder, ignore_errors=True)
+
+
+@contextmanager
+def _scratch_folder(url: Url) -> Iterator[Path]:
+    sweep_scratch()
+    if shutil.disk_usage(tempfile.gettempdir()).free < 2 * url.stat().st_size:
+        raise StorageError(f"{tempfile.gettempdir()} has no room for a copy of {url}. Set TMPDIR to a larger disk.")
+    with tempfile.TemporaryDirectory(prefix=f"{_SCRATCH_PREFIX}{os.getpid()}-") as folder:
+        yield Path(folder)
+
+
+def _digest(location: Location, beat: Heartbeat | None = None, copy_to: BinaryIO | None = None) -> str:
+    digest = hashlib.sha256()
+    with location.open("rb") as file:
+        while block := file.read(_BLOCK_BYTES):
+            digest.update(block)
+            if copy_to:
+                copy_to.write(block)
+            if beat:
+                beat()
+    return digest.hexdigest()
+
+
+def _unhashed(location: Location) -> Source:
+    stat = location.stat()
+    return Source(path=str(location), size=stat.st_size, mtime_ns=stat.st_mtime_ns, sha256="")
+
+
+def _confirmed(before: Source, location: Location, sha256: str) -> Source:
+    # Locating it afresh asks the bucket again, where a listed URL would repeat its listing.
+    if not before.looks_unchanged(locate(str(location))):
+        raise VideoError("the file changed while it was being read; run again once it is complete")
+    return Source(path=before.path, size=before.size, mtime_ns=before.mtime_ns, sha256=sha256)
