@@ -24,6 +24,7 @@ class Weights(Struct, frozen=True, forbid_unknown_fields=True):
     url: str = ""
     path: str = ""
     sha256: str = ""  # the whole hash, or as much of its start as the publisher gives
+    folder: str = ""  # its folder in the cache, where several models share the card's name
     by_hand: str = ""  # where to get it
 
 

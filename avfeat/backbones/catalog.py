@@ -7,7 +7,8 @@ from pathlib import Path
 
 import msgspec
 
-from avfeat.cards import BackboneCard, built_in, read_backbone_card
+from avfeat.backbones.downloads import checked_repository
+from avfeat.cards import BackboneCard, Weights, built_in, read_backbone_card
 from avfeat.errors import AvfeatError, UsageError
 from avfeat.files import as_path, cache_dir, key_of, sha256, write_json
 from avfeat.store.records import Spec
@@ -24,10 +25,12 @@ def backbone_card(name: str) -> BackboneCard:
     if colon and family in _FAMILIES:
         return _published_card(name, _FAMILIES[family])
     cards = built_in(BackboneCard)
+    if colon and family == "words":
+        return _other_whisper(cards["words"], name.removeprefix("words:"))
     if name not in cards:
         raise UsageError(
             f"Unknown feature {name!r}. Choose from: {', '.join(cards)}; "
-            "or write hf:OWNER/NAME, clip:MODEL/TAG, clip:hf-hub:OWNER/NAME or CARD.toml."
+            "or write hf:OWNER/NAME, clip:MODEL/TAG, clip:hf-hub:OWNER/NAME, words:OWNER/NAME or CARD.toml."
         )
     return cards[name]
 
@@ -36,11 +39,27 @@ def as_stored(card: BackboneCard, spec: Spec | None) -> BackboneCard:
     """The card with the input rule that made `spec`, if that is one that the card used to have.
 
     A store or run made before a card's preprocessing changed then goes on getting features that match its own.
+    Likewise, plain `words` means the Whisper model that made the stored ones.
     """
+    if spec and card.builder == "avfeat.backbones.words" and card == built_in(BackboneCard)["words"]:
+        return _other_whisper(card, spec.preprocessing.get("model", card.options["model"]))
     for rule in card.earlier_inputs:
         if spec and spec.preprocessing == msgspec.to_builtins(rule) | card.options:
             return msgspec.structs.replace(card, input=rule)
     return card
+
+
+def _other_whisper(words: BackboneCard, repository: str) -> BackboneCard:
+    """The track is still called `words`, whichever model makes it."""
+    if repository == words.options["model"]:
+        return words
+    return msgspec.structs.replace(
+        words,
+        summary=f"The transcript, by {repository}",
+        licence="see its publisher",
+        weights=Weights(words.weights.file, hub=checked_repository(repository), folder=f"hf:{repository}"),
+        options=words.options | {"model": repository},
+    )
 
 
 def _published_card(name: str, module: str) -> BackboneCard:

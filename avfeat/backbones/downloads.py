@@ -53,12 +53,17 @@ def download_hub_file(repository: str, file: str, folder: Path) -> None:
             raise DownloadError(reason) from error
 
 
+def checked_repository(name: str) -> str:
+    if not re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", name):
+        raise UsageError(f"{name!r} is not a Hugging Face model's name. Write OWNER/NAME.")
+    return name
+
+
 def fetch_configuration(repository: str, main_file: str, folder: Path) -> None:
     """Put a hub model's small files in `folder`, unless `main_file` shows that they are there. No code is fetched."""
     if (folder / main_file).exists():
         return
-    if not re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", repository):
-        raise UsageError(f"{repository!r} is not a Hugging Face model's name. Write OWNER/NAME.")
+    checked_repository(repository)
     no_hub_telemetry()
     from huggingface_hub import snapshot_download
     from huggingface_hub.utils import tqdm

@@ -112,10 +112,10 @@ def quiet_transformers() -> Iterator[Any]:
             logging.enable_progress_bar()
 
 
-def _model(card: BackboneCard, weights: Path) -> Any:
-    config = read_config(model_folder(card.options["repository"]))
-    with quiet_transformers() as transformers:
-        model, report = transformers.MODEL_MAPPING[type(config)].from_pretrained(
+def load_pretrained(model_class: Any, config: Any, card: BackboneCard, weights: Path) -> Any:
+    """A transformers model with every one of its tensors from `weights`. Left alone, it fills gaps at random."""
+    with quiet_transformers():
+        model, report = model_class.from_pretrained(
             None,
             config=config,
             state_dict=read_state(card, weights),
@@ -123,13 +123,19 @@ def _model(card: BackboneCard, weights: Path) -> Any:
             ignore_mismatched_sizes=True,
             output_loading_info=True,
         )
-    # transformers fills what a checkpoint lacks with random numbers.
     absent = {*report["missing_keys"], *(key[0] for key in report["mismatched_keys"])}
     if pooler := {name for name in absent if name.startswith("pooler.")}:  # A classifier has none.
         model.pooler = None
     if absent := {name for name in absent - pooler if not name.endswith(("mask_token", "num_batches_tracked"))}:
         raise wrong_checkpoint(card, weights, f"it lacks {some(sorted(absent), 3)}, in the right shape")
+    return model.eval().requires_grad_(False)
+
+
+def _model(card: BackboneCard, weights: Path) -> Any:
+    config = read_config(model_folder(card.options["repository"]))
+    with quiet_transformers() as transformers:
+        model = load_pretrained(transformers.MODEL_MAPPING[type(config)], config, card, weights)
     for module in model.modules():
         if isinstance(module, transformers.PreTrainedModel):
             module.loss_type = "ForCausalLM"  # unused, but tracing reads it, and an unset one prints a warning
-    return model.eval().requires_grad_(False)
+    return model

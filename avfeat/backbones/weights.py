@@ -28,7 +28,7 @@ def weights_folder(feature: str) -> Path:
 def cached_path(card: BackboneCard) -> Path:
     if card.weights.path:
         return Path(card.weights.path)
-    return weights_folder(card.name) / card.weights.file
+    return _folder(card) / card.weights.file
 
 
 def origin(card: BackboneCard) -> str:
@@ -58,6 +58,10 @@ def find_checkpoint(card: BackboneCard, given: PathLike | None = None) -> Checkp
     return checkpoint
 
 
+def _folder(card: BackboneCard) -> Path:
+    return weights_folder(card.weights.folder or card.name)
+
+
 def _download(card: BackboneCard, path: Path) -> None:
     weights = card.weights
     if not (weights.hub or weights.url):
@@ -65,7 +69,7 @@ def _download(card: BackboneCard, path: Path) -> None:
     note(f"Downloading the {card.name} weights to {path}")
     try:
         if weights.hub:
-            download_hub_file(weights.hub, weights.file, weights_folder(card.name))
+            download_hub_file(weights.hub, weights.file, _folder(card))
         else:
             download_url(weights.url, path, weights.sha256)
     except DownloadError as error:
