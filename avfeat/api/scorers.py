@@ -38,6 +38,15 @@ class Scorers:
             card, encoder = text_encoder(self.videos.store, self.features, self.weights)
             texts = encoder.embed([*query.prompts, *query.avoid])
             parts.append(SeenScorer(card.name, texts[0], texts[1:]))
+        if query.said:
+            from avfeat.search.words import WordsScorer
+
+            parts.append(WordsScorer(query.said))
+        if query.sound:
+            from avfeat.search.sounds import sound_scorer
+
+            specs = {} if self.videos.store is None else self.videos.store.specs
+            parts.append(sound_scorer(query.sound, specs, self.weights))
         if not parts:
             raise UsageError("Pass either --run, or --prompt with some words.")
         return parts

@@ -4,10 +4,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from avfeat.backbones.catalog import backbone_card
-from avfeat.backbones.weights import cached_path, find_checkpoint, origin
+from avfeat.backbones.weights import Checkpoint, cached_path, find_checkpoint, origin
 from avfeat.cards import BackboneCard, built_in, feature_names
 from avfeat.engines.choice import Hardware, new_engine, saved_engine
 from avfeat.engines.devices import resolve_devices, usable_cores
+from avfeat.engines.text import text_encoder
 from avfeat.extraction.recipe import CLIP_SECONDS
 from avfeat.files import PathLike, as_list
 
@@ -26,14 +27,30 @@ def weights(
     names: str | Iterable[str] | None = None, *, weights: Mapping[str, PathLike] | None = None
 ) -> list[Weights]:
     """List the backbones' weights. Those named are fetched, checked and converted, for use offline."""
-    given = weights or {}
-    cards = [backbone_card(name) for name in feature_names(",".join([*as_list(names), *given]))]
-    paths = {}
-    for card in cards:
-        checkpoint = find_checkpoint(card, given.get(card.name))
-        job = card, checkpoint, Hardware(resolve_devices(), usable_cores()), CLIP_SECONDS
-        if not saved_engine(*job):
-            new_engine(*job, lambda: math.inf)
-        paths[card.name] = checkpoint.path
-    listed = [(card, paths.get(card.name, cached_path(card))) for card in cards or built_in(BackboneCard).values()]
-    return [Weights(card.name, card.summary, card.licence, origin(card), path, path.exists()) for card, path in listed]
+    given = dict(weights or {})
+    cards = {name: backbone_card(name) for name in feature_names(",".join(as_list(names)))}
+    named = {card.name for card in cards.values()}
+    cards |= {name: backbone_card(name) for name in given if name not in named}
+    if not cards:
+        return [_describe(card, cached_path(card)) for card in built_in(BackboneCard).values() if card.weights.file]
+    listed = []
+    for name, card in cards.items():
+        if card.weights.file:
+            checkpoint = find_checkpoint(card, given.get(card.name))
+            _convert(card, checkpoint)
+            if card.reads_text:
+                text_encoder(name, checkpoint.path).embed(["a trial"])
+            listed.append(_describe(card, checkpoint.path))
+    return listed
+
+
+def _convert(card: BackboneCard, checkpoint: Checkpoint) -> None:
+    hardware = Hardware(resolve_devices(), usable_cores())
+    if card.output != "clips":
+        card.module().load(card, checkpoint.path, hardware)
+    elif not saved_engine(card, checkpoint, hardware, CLIP_SECONDS):
+        new_engine(card, checkpoint, hardware, CLIP_SECONDS, lambda: math.inf)
+
+
+def _describe(card: BackboneCard, path: Path) -> Weights:
+    return Weights(card.name, card.summary, card.licence, origin(card), path, present=path.exists())

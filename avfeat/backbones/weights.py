@@ -9,6 +9,7 @@ from avfeat.cards import BackboneCard, built_in
 from avfeat.errors import AvfeatError
 from avfeat.files import PathLike, as_path, cache_dir, key_of, sha256, write_bytes
 from avfeat.observer import note
+from avfeat.store.records import Spec
 
 _downloaded: set[Path] = set()  # by this process
 
@@ -54,6 +55,17 @@ def find_checkpoint(card: BackboneCard, given: PathLike | None = None) -> Checkp
         raise AvfeatError(
             f"{path} is not the published {card.name} checkpoint: its SHA-256 is {checkpoint.sha256}, and should begin "
             f"{card.weights.sha256}. Delete it to download it again, or name it with --weights if it is your own."
+        )
+    return checkpoint
+
+
+def checkpoint_of(card: BackboneCard, spec: Spec | None, given: PathLike | None = None) -> Checkpoint:
+    """Like `find_checkpoint`, but it must be the one that made the stored features of `spec`, if there are any."""
+    checkpoint = find_checkpoint(card, given)
+    if spec and not spec.imported and checkpoint.sha256 != spec.weights:
+        raise AvfeatError(
+            f"The stored {card.name} features were made with other weights than {checkpoint.path}. "
+            f"Name those with --weights {card.name}=PATH."
         )
     return checkpoint
 

@@ -10,10 +10,10 @@ import msgspec
 import numpy as np
 
 from avfeat.backbones.catalog import backbone_card
-from avfeat.backbones.weights import Checkpoint, find_checkpoint
+from avfeat.backbones.weights import Checkpoint, checkpoint_of
 from avfeat.cards import BackboneCard
 from avfeat.engines.text_graph import TextEngine, load_text_engine
-from avfeat.errors import AvfeatError, UsageError
+from avfeat.errors import UsageError
 from avfeat.files import PathLike, key_of
 from avfeat.store.records import Spec
 
@@ -92,13 +92,7 @@ def text_encoder(feature: str, weights: PathLike | None = None, spec: Spec | Non
             f"{card.name} has no text tower, so it cannot read prompts. "
             "Use clip, clip:MODEL/TAG, or an image-text model such as hf:google/siglip-base-patch16-224."
         )
-    checkpoint = find_checkpoint(card, weights)
-    if spec and not spec.imported and checkpoint.sha256 != spec.weights:
-        raise AvfeatError(
-            f"The stored {card.name} features were made with other weights than {checkpoint.path}. "
-            f"Name those with --weights {card.name}=PATH."
-        )
-    return _kept_encoder(msgspec.json.encode(card), checkpoint)
+    return _kept_encoder(msgspec.json.encode(card), checkpoint_of(card, spec, weights))
 
 
 @lru_cache(maxsize=2)

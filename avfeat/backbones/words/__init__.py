@@ -70,6 +70,8 @@ class WordsBuilder:
 
 
 class WordsExtractor:
+    precision = "int8"
+
     def __init__(self, card: BackboneCard, weights: Path, cores: int) -> None:
         self.recogniser = Recogniser(converted_folder(card, weights), cores, card.options["beams"])
 

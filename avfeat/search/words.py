@@ -1,0 +1,101 @@
+"""`--said`: where some words are spoken. A moment is the whole sentence, or sentences, that hold them."""
+
+import re
+import unicodedata
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from itertools import accumulate, pairwise
+
+import numpy as np
+from rapidfuzz import fuzz
+from rapidfuzz.distance import Levenshtein
+
+from avfeat.errors import UsageError
+from avfeat.search.results import MATCH, Moment, Result
+from avfeat.search.scorer import Scorer, moment_of, result_of
+from avfeat.store import Event, Events, Video
+from avfeat.subtitles import SENTENCE_END, join_words
+
+MAX_CHARACTERS = 500
+# Similarity is the share of letters that need no edit. A match is just over four in five, so "horse" is not "house".
+_MATCH_SIMILARITY, _MIN_SIMILARITY = 0.81, 0.6
+_MAX_PAUSE_SECONDS = 5.0  # Words further apart are not one phrase.
+_ONES = "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen"
+_UNDER_TWENTY = [*_ONES.split(), "seventeen", "eighteen", "nineteen"]
+_TENS = ["", "", "twenty", "thirty", "forty", "fifty", "sixty", "seventy", "eighty", "ninety"]
+
+
+class WordsScorer(Scorer):
+    tracks = ("words",)
+    optional_tracks = ()
+    exact_times = True
+
+    def __init__(self, text: str) -> None:
+        if len(text) > MAX_CHARACTERS:
+            raise UsageError(f"--said takes up to {MAX_CHARACTERS} characters; got {len(text)}. Search for a part.")
+        self.letters = "".join(map(_letters, text.split()))
+        if not self.letters:
+            raise UsageError(f"--said needs some words; got {text!r}.")
+        self.exact = not any(character.isalpha() for character in text)  # 1996 is not a misspelling of 1995.
+
+    def score(self, video: Video) -> Result:
+        words = video.tracks["words"]
+        assert isinstance(words, Events)
+        moments: list[Moment] = []
+        scores, taken = np.zeros(len(video.times)), np.zeros(len(words), bool)
+        for similarity, first, stop in sorted(self._candidates(words), key=lambda found: -found[0]):
+            first, stop = _whole_sentences(words, first, stop)
+            if not taken[first:stop].any():
+                taken[first:stop] = True
+                score = np.interp(similarity, [_MIN_SIMILARITY, _MATCH_SIMILARITY, 1], [0, MATCH, 1])
+                start, end = words[first].start, words[stop - 1].end
+                moments.append(moment_of(video, start, end, score, join_words(words[first:stop])))
+                during = (video.times[:, 0] < end) & (video.times[:, 1] > start)
+                scores[during] = np.maximum(scores[during], score)
+        return result_of(video, scores, moments)
+
+    def _candidates(self, words: Sequence[Event]) -> Iterator[tuple[float, int, int]]:
+        """(similarity, first, stop) for runs of whole words. Spaces are ignored, so "web site" finds "website"."""
+        spelt = [_letters(word.text) for word in words]
+        transcript, length = "".join(spelt), len(self.letters)
+        if not fuzz.partial_ratio(self.letters, transcript, score_cutoff=100 * _MIN_SIMILARITY):
+            return
+        offsets, slack = [0, *accumulate(map(len, spelt))], int(length * (1 - _MATCH_SIMILARITY)) + 1
+        pauses = [0, *accumulate(b.start - a.end > _MAX_PAUSE_SECONDS for a, b in pairwise(words))]
+        least = 1.0 if self.exact else _MIN_SIMILARITY
+        for first, offset in enumerate(offsets[:-1]):
+            shortest = max(bisect_left(offsets, offset + length - slack), first + 1)
+            for stop in range(shortest, bisect_right(offsets, offset + length + slack)):
+                heard = transcript[offset : offsets[stop]]
+                similarity = Levenshtein.normalized_similarity(self.letters, heard, score_cutoff=least)
+                if similarity and pauses[first] == pauses[stop - 1]:
+                    yield similarity, first, stop
+
+
+def _whole_sentences(words: Sequence[Event], first: int, stop: int) -> tuple[int, int]:
+    while first > 0 and words[first - 1].label != SENTENCE_END:
+        first -= 1
+    while stop < len(words) and words[stop - 1].label != SENTENCE_END:
+        stop += 1
+    return first, stop
+
+
+@lru_cache(maxsize=1 << 16)
+def _letters(word: str) -> str:
+    """A word without case, accents or punctuation, and with its numbers spelt out in English."""
+    word = unicodedata.normalize("NFKD", word).casefold().replace("%", "percent").replace("&", "and")
+    word = re.sub("[\u0300-\u036f]", "", re.sub(r"(?<=\d),(?=\d{3})", "", word))
+    word = re.sub(r"\d{1,9}", lambda digits: _spelt(int(digits[0])), re.sub(r"(?<=\d)\.(?=\d)", "point", word))
+    return "".join(character for character in word if unicodedata.category(character)[0] in "LMN")
+
+
+def _spelt(number: int) -> str:
+    if number < 20:
+        return _UNDER_TWENTY[number]
+    if number < 100:
+        return _TENS[number // 10] + (_spelt(number % 10) if number % 10 else "")
+    if 1100 <= number < 2100 and number % 100 >= 10:  # a year
+        return _spelt(number // 100) + _spelt(number % 100)
+    size, name = next(unit for unit in ((10**6, "million"), (1000, "thousand"), (100, "hundred")) if number >= unit[0])
+    return _spelt(number // size) + name + (_spelt(number % size) if number % size else "")
