@@ -4,6 +4,7 @@ import inspect
 import json
 import re
 import shlex
+import shutil
 from pathlib import Path
 
 import av
@@ -58,12 +59,20 @@ def desk(tmp_path_factory):
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "sh", "python")], ids=lambda page: page.name)
 def test_examples_run(desk, monkeypatch, page):
     monkeypatch.chdir(desk)
+    extracted = {}  # by store, how many videos this page's commands have put in it
     for language, text in blocks(page, "sh", "python"):
         if language == "python":
             exec(text, {})
         for words in commands(text) * (language == "sh"):
+            store = words[words.index("-o") + 1] if words[0] == "extract" else None
+            if store and store not in extracted:
+                shutil.rmtree(store, ignore_errors=True)
+                extracted[store] = 0
             result = cli(*words)
             assert result.exit_code == 0, (words, result.output)
+            if store and "--dry-run" not in words:
+                extracted[store] += int(re.search(r"\d+(?= done)|(?<=\"done\": )\d+", result.stdout)[0])
+    assert all(extracted.values()), extracted
 
 
 def test_examples_that_need_outside_data_at_least_parse(tmp_path):

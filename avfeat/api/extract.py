@@ -1,16 +1,16 @@
 from collections.abc import Iterable, Mapping
 from contextlib import closing
-from pathlib import Path
 
 import numpy as np
 
 from avfeat.extraction.estimate import estimate
-from avfeat.extraction.inputs import find_videos
-from avfeat.extraction.plan import take_shard
+from avfeat.extraction.inputs import find_inputs
+from avfeat.extraction.plan import Task, take_shard
 from avfeat.extraction.producer import Producer
 from avfeat.extraction.recipe import Recipe, resolve_recipe
-from avfeat.extraction.storing import Extraction, Task, extract_into_store
-from avfeat.files import PathLike, as_list, as_path
+from avfeat.extraction.storing import Extraction, extract_into_store
+from avfeat.files import PathLike, as_list
+from avfeat.storage import Location, locate
 from avfeat.store import Store
 from avfeat.store.manifest import check_place, is_store
 
@@ -31,30 +31,36 @@ def extract(
     ray: str | None = None,
     retry_failed: bool = False,
     overwrite: bool = False,
+    drop_conflicting: bool = False,
     dry_run: bool = False,
 ) -> Extraction:
-    """Extract features from files, folders and lists of paths into the store `output`. Called again, it resumes.
+    """Extract features from files, folders, lists and manifests into the store `output`. Called again, it resumes.
 
     A video that cannot be read never raises: it is listed in the result's `failed`.
     """
     recipe = resolve_recipe(
         pipeline, features, weights, clip_seconds, device, decoder, precision=precision, audio_track=audio_track
     )
-    return extract_files(
-        find_videos(as_list(inputs)),
-        as_path(output),
+    store = locate(output)
+    found = find_inputs(as_list(inputs), sound_files=recipe.needs_only_sound, store=store)
+    result = extract_files(
+        found.files,
+        store,
         recipe,
         shard=shard,
         ray=ray,
         retry_failed=retry_failed,
         overwrite=overwrite,
+        drop_conflicting=drop_conflicting,
         dry_run=dry_run,
     )
+    result.passed_over = found.passed_over
+    return result
 
 
 def extract_files(
-    files: Mapping[str, Path],
-    store: Path,
+    files: Mapping[str, Location],
+    store: Location,
     recipe: Recipe,
     *,
     ranges: Mapping[str, np.ndarray] | None = None,
@@ -62,11 +68,14 @@ def extract_files(
     ray: str | None = None,
     retry_failed: bool = False,
     overwrite: bool = False,
+    drop_conflicting: bool = False,
     dry_run: bool = False,
 ) -> Extraction:
     """`extract` for files whose ids, and perhaps clips, are already decided."""
     files = take_shard(files, shard) if shard else files
-    task = Task(files, store, ranges or {}, retry_failed=retry_failed, overwrite=overwrite)
+    task = Task(
+        files, store, ranges or {}, retry_failed=retry_failed, overwrite=overwrite, drop_conflicting=drop_conflicting
+    )
     check_place(store)  # before any download
     if is_store(store):
         recipe = recipe.as_stored(Store(store, skip_damaged=True).specs)

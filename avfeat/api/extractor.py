@@ -6,11 +6,13 @@ from typing import Self
 
 from avfeat.errors import AvfeatError, UsageError, VideoError
 from avfeat.extraction.inputs import find_videos
+from avfeat.extraction.plan import Task
 from avfeat.extraction.producer import Producer
 from avfeat.extraction.recipe import resolve_recipe
-from avfeat.extraction.storing import Extraction, Task, extract_into_store
-from avfeat.files import PathLike, as_list, as_path
+from avfeat.extraction.storing import Extraction, extract_into_store
+from avfeat.files import PathLike, as_list
 from avfeat.observer import note
+from avfeat.storage import locate
 from avfeat.store import Spec, Video
 from avfeat.store.failures import Failure
 
@@ -51,8 +53,8 @@ class Extractor:
 
     def __call__(self, path: PathLike) -> Video:
         """One file's features, in memory. Raises `VideoError` if it cannot be read."""
-        file = as_path(path)
-        if file.is_dir():
+        file = locate(path)
+        if not file.is_file() and file.is_dir():
             raise UsageError(f"{file} is a folder. Use extractor.videos(folder).")
         with self._in_use():
             (outcome,) = self._producer.in_memory({file.name: file})
@@ -62,7 +64,7 @@ class Extractor:
 
     def videos(self, inputs: PathLike | Iterable[PathLike]) -> Iterator[Video]:
         """The videos in files, folders and lists, in memory, as each is finished. Bad files go into `failed`."""
-        files = find_videos(as_list(inputs))
+        files = find_videos(as_list(inputs), self._producer.recipe.needs_only_sound)
         with self._in_use(), closing(self._producer.in_memory(files)) as outcomes:
             self.failed = []
             for outcome in outcomes:
@@ -81,7 +83,8 @@ class Extractor:
         overwrite: bool = False,
     ) -> Extraction:
         """Like `avfeat.extract`, with the networks that are already loaded."""
-        task = Task(find_videos(as_list(inputs)), as_path(output), retry_failed=retry_failed, overwrite=overwrite)
+        files = find_videos(as_list(inputs), self._producer.recipe.needs_only_sound)
+        task = Task(files, locate(output), retry_failed=retry_failed, overwrite=overwrite)
         with self._in_use():
             return extract_into_store(self._producer, task)
 

@@ -42,10 +42,12 @@ def prepare(
     weights: Mapping[str, PathLike] | None = None,
     device: str | None = None,
     decoder: str | None = None,
+    precision: str | None = None,
     shard: str | None = None,
     ray: str | None = None,
     retry_failed: bool = False,
     overwrite: bool = False,
+    drop_conflicting: bool = False,
 ) -> Preparation:
     """Put a dataset's features, labels and splits in one store. With `videos`, `extract`'s options apply."""
     definition = definition_of(dataset)
@@ -55,6 +57,7 @@ def prepare(
         "weights": weights,
         "device": device,
         "decoder": decoder,
+        "precision": precision,
         "shard": shard,
         "ray": ray,
         "retry_failed": retry_failed,
@@ -72,10 +75,12 @@ def prepare(
     given = read_given(as_path(splits)) if splits else None
     if published:
         read = read_annotations(dataset, as_path(annotations))
-        imported = import_features(definition, read, root, store, overwrite)
+        imported = import_features(definition, read, root, store, overwrite, drop_conflicting)
         left_out, aligned = imported.left_out, imported.aligned
     else:
-        read, left_out = _extract(definition, as_path(annotations), root, store, overwrite, extraction)
+        read, left_out = _extract(
+            definition, as_path(annotations), root, store, overwrite, drop_conflicting, extraction
+        )
         aligned = []
     named = dict(read.splits)
     if given:
@@ -111,7 +116,13 @@ def _labels_to_keep(read: Annotations, left_out: Mapping[str, str], store: Store
 
 
 def _extract(
-    definition: Definition, annotations: Path, root: Path, path: Path, overwrite: bool, options: Mapping[str, Any]
+    definition: Definition,
+    annotations: Path,
+    root: Path,
+    path: Path,
+    overwrite: bool,
+    drop_conflicting: bool,
+    options: Mapping[str, Any],
 ) -> tuple[Annotations, dict[str, str]]:
     from avfeat.api.extract import extract_files
     from avfeat.extraction.inputs import by_dataset_id
@@ -137,14 +148,18 @@ def _extract(
             f"{root} holds none of the annotated videos. Their files are named like {some(read.labels, 2)}."
         )
     running = {key: options[key] for key in ("shard", "ray", "retry_failed")}
-    chosen = {key: options[key] for key in ("features", "weights", "device", "decoder")}
+    chosen = {key: options[key] for key in ("features", "weights", "device", "decoder", "precision")}
     recipe = resolve_recipe(
         options["pipeline"] or definition.pipeline,
         clip_seconds=definition.clip_seconds,
         clips=definition.name if definition.ranges_for else None,
         **chosen,
     )
-    extract_files(files, path, recipe, ranges=read.ranges, overwrite=overwrite, **running)
+    result = extract_files(
+        files, path, recipe, ranges=read.ranges, overwrite=overwrite, drop_conflicting=drop_conflicting, **running
+    )
+    if result.dropped:
+        note(f"Dropped {result.dropped}.")
     store, failures, left_out = Store(path), read_failures(path), {}
     for video, labels in read.labels.items():
         if video in failures:

@@ -33,7 +33,9 @@ class Search:
             from avfeat.learning.run import load_run
 
             self.run = load_run(as_path(query.run), resolve_devices(device)[0], query.model)
-        self.videos = open_videos(inputs, features, weights, device, like=self.run.record.specs if self.run else None)
+        listens_only = bool(query.said or query.sound) and not (query.prompts or query.avoid or query.like or query.run)
+        like = self.run.record.specs if self.run else None
+        self.videos = open_videos(inputs, features, weights, device, like, sound_files=listens_only)
         self.scorers = Scorers(self.videos, self.run, feature_names(features), weights or {}, device)
 
     @property

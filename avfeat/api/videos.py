@@ -3,23 +3,25 @@
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing
 from functools import cached_property
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from avfeat.datasets.registry import ranges_rule
-from avfeat.errors import AvfeatError, UsageError, some
+from avfeat.errors import AvfeatError, UsageError, VideoError, some
 from avfeat.extraction.inputs import find_videos
-from avfeat.files import PathLike, as_list, as_path
+from avfeat.files import PathLike, as_list
+from avfeat.storage import Location, locate
 from avfeat.store import Spec, Store, Video
 from avfeat.store.failures import Failure
 from avfeat.store.manifest import is_store
+from avfeat.store.sources import check_source
 
 if TYPE_CHECKING:
     from avfeat.extraction.producer import Producer
 
 MOST_SECONDS_TO_COMPLETE = 2 * 3600  # For more of a store's footage than this, missing tracks take an `extract`.
+_FEW_VIDEOS = 256  # More are read shard by shard, and not in the order given.
 
 
 def open_videos(
@@ -28,25 +30,27 @@ def open_videos(
     weights: Mapping[str, PathLike] | None = None,
     device: str | None = None,
     like: Mapping[str, Spec] | None = None,
+    sound_files: bool = False,
 ) -> "Videos":
     """Open one store, or find the videos in files, folders and lists. Nothing is computed until `read`.
 
     `features` and `weights` supply any custom cards and checkpoints. `like` is a run's specs, to be matched.
+    With `sound_files`, folders are searched for recordings of sound too.
     """
-    paths = [as_path(path) for path in as_list(inputs)]
+    paths = [locate(path) for path in as_list(inputs)]
     if len(paths) == 1 and is_store(paths[0]):
         store = Store(paths[0])
         return Videos(store, {}, features, weights, device, store.specs)
     if any(map(is_store, paths)):
         raise UsageError("Name one store, or videos.")
-    return Videos(None, find_videos(paths), features, weights, device, like or {})
+    return Videos(None, find_videos(paths, sound_files), features, weights, device, like or {})
 
 
 class Videos:
     def __init__(
         self,
         store: Store | None,
-        files: dict[str, Path],
+        files: dict[str, Location],
         features: str | list[str] | None,
         weights: Mapping[str, PathLike] | None,
         device: str | None,
@@ -61,12 +65,11 @@ class Videos:
         return list(self._files if self.store is None else self.store)
 
     @cached_property
-    def paths(self) -> dict[str, Path]:
+    def paths(self) -> dict[str, Location]:
         """Each video's file. Imported features have none."""
         if self.store is None:
             return self._files
-        stored = {video: self.store.entry(video).source.path for video in self.ids}
-        return {video: Path(path) for video, path in stored.items() if path}
+        return {entry.id: locate(entry.source.path) for entry in self.store.entries() if entry.source.path}
 
     @property
     def failed(self) -> list[Failure]:
@@ -96,7 +99,9 @@ class Videos:
             yield from self._without_failures(outcomes)
 
     def _read_store(self, store: Store, names: list[str], ids: list[str]) -> Iterator[Video]:
-        missing = {video: absent for video in ids if (absent := _absent(store, video, names))}
+        many = len(ids) > _FEW_VIDEOS
+        suspects = set(store.lacking(names)).intersection(ids) if many else ids
+        missing = {video: absent for video in sorted(suspects) if (absent := _absent(store, video, names))}
         new = [name for name in names if any(name in absent for absent in missing.values())]
         producer = None
         if missing:
@@ -107,7 +112,11 @@ class Videos:
                     raise
                 for video in missing:
                     self.fail(Failure(video, store.entry(video).source.path, stage="plan", cause=str(error)))
-        yield from store.read_all([video for video in ids if video not in missing], names)
+        whole = [video for video in ids if video not in missing]
+        if many:
+            yield from store.scan(names, None if len(ids) == len(store) else whole)
+        else:
+            yield from store.read_all(whole, names)
         if producer:
             yield from self._complete(store, producer, names, list(missing))
 
@@ -131,15 +140,21 @@ class Videos:
         """Stored videos, with their missing features computed into the cache."""
         from avfeat.extraction.reuse import join, select
 
-        files = {video: Path(store.entry(video).source.path) for video in ids}
-        ranges = {video: store.read(video, []).times for video in ids if store.entry(video).ranges}
-        with closing(producer), closing(producer.in_memory(files, ranges, own_store=store)) as outcomes:
+        files = {}
+        for entry in map(store.entry, ids):
+            try:
+                files[entry.id] = check_source(entry.source)
+            except VideoError as error:
+                self.fail(Failure(entry.id, entry.source.path, stage="plan", cause=str(error)))
+        ranges = {video: store.read(video, []).times for video in files if store.entry(video).ranges}
+        wanted = {video: _absent(store, video, names) for video in files}
+        with closing(producer), closing(producer.in_memory(files, ranges, features=wanted)) as outcomes:
             for computed in self._without_failures(outcomes):
                 stored = store.read(computed.id, [name for name in names if name not in computed.tracks])
-                if computed.entry.same_clips(stored.entry):
+                if not computed.features or len(computed.times) == len(stored.times):
                     yield select(join([stored, computed]), names)
                 else:
-                    cause = "the file has changed since its features were extracted; extract it again"
+                    cause = "its stored clips do not fit the file; extract it again with --overwrite"
                     self.fail(Failure(computed.id, computed.source, stage="plan", cause=cause))
 
     def _without_failures(self, outcomes: Iterator[Video | Failure]) -> Iterator[Video]:
@@ -161,7 +176,7 @@ def _absent(store: Store, video: str, names: list[str]) -> list[str]:
     return [name for name in names if name not in held]
 
 
-def _dataset_ranges(clips: str, files: Mapping[str, Path]) -> dict[str, np.ndarray]:
+def _dataset_ranges(clips: str, files: Mapping[str, Location]) -> dict[str, np.ndarray]:
     """A run trained on a dataset with irregular clips expects clips like that dataset's."""
     if not (ranges_for := ranges_rule(clips)):
         return {}

@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import io
 import signal
 import sys
 import threading
@@ -11,6 +12,7 @@ from typing import Any
 import click
 
 from avfeat import __version__
+from avfeat.cli import json_lines
 from avfeat.console import printable
 from avfeat.errors import AvfeatError, UsageError
 
@@ -49,14 +51,21 @@ class _Commands(click.Group):
         # Full collections over torch's modules, as they load and again at exit, would add 2 s to a command.
         gc.set_threshold(*gc.get_threshold()[:2], 1000)
         atexit.register(gc.freeze)
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(errors="backslashreplace")  # Redirected on Windows, it cannot hold every name.
         if threading.current_thread() is threading.main_thread():
             # Leave by an exception, so that finished work is written first.
             earlier = signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
             ctx.call_on_close(lambda: signal.signal(signal.SIGTERM, earlier))
         try:
             return super().invoke(ctx)
-        except KeyboardInterrupt:
-            click.echo("\nStopped. Finished work is kept; the same command resumes.", err=True)
+        except KeyboardInterrupt as interrupt:
+            # Code that has kept some work says so in a note on the exception.
+            message = " ".join(["Stopped.", *getattr(interrupt, "__notes__", [])])
+            if json_lines.is_on():
+                json_lines.write("error", {"message": message}, to_stderr=True)
+            else:
+                click.echo(f"\n{message}", err=True)
             ctx.exit(128 + signal.SIGINT)
         except (click.ClickException, click.exceptions.Exit, click.Abort, BrokenPipeError):
             raise
@@ -67,7 +76,11 @@ class _Commands(click.Group):
             message = printable(
                 error if known else f"{type(error).__name__}: {error}. Run with --debug for a traceback."
             )
-            raise (click.UsageError if isinstance(error, UsageError) else click.ClickException)(message) from error
+            failure = click.UsageError(message) if isinstance(error, UsageError) else click.ClickException(message)
+            if json_lines.is_on():
+                json_lines.write("error", {"message": message}, to_stderr=True)
+                ctx.exit(failure.exit_code)
+            raise failure from error
 
 
 @click.group(

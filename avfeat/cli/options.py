@@ -53,11 +53,15 @@ def extraction(command: Any) -> Any:
             weights,
             device,
             click.option("--decoder", type=click.Choice(["av", "decord", "nvdec"]), help="[default: av]"),
+            click.option(
+                "--precision", type=click.Choice(["auto", "fp32"]), help="fp32 gives exact features.  [default: auto]"
+            ),
             click.option("--shard", metavar="I/N", help="Take only part I (from 0) of N, for job arrays."),
             click.option("--ray", metavar="ADDRESS|local", help="Run on a Ray cluster."),
             click.option("--retry-failed", is_flag=True, help="Try again the videos that failed before."),
+            click.option("--overwrite", is_flag=True, help="Redo these videos, and nothing else."),
             click.option(
-                "--overwrite", is_flag=True, help="Redo these videos, and drop stored features that conflict."
+                "--drop-conflicting", is_flag=True, help="Delete stored features that were made with other settings."
             ),
         ]
     ):

@@ -3,7 +3,7 @@ from typing import Any
 import click
 
 import avfeat
-from avfeat.cli import options, printing
+from avfeat.cli import json_lines, options, printing
 from avfeat.errors import some
 from avfeat.observer import note
 
@@ -16,6 +16,7 @@ from avfeat.observer import note
 @options.output("STORE", "The store to make or add to.")
 @click.option("--splits", metavar="FILE", help="JSON of topic to train, val and test ids, stored as the split `given`.")
 @options.extraction
+@json_lines.option
 def command(**arguments: Any) -> None:
     """Put a dataset's features, labels and splits in one store.
 
@@ -23,6 +24,7 @@ def command(**arguments: Any) -> None:
     """
     result = avfeat.prepare(**options.given(arguments))
     dataset, split = result.dataset, result.dataset.split()
+    printing.summary(path=result.path, ready=len(dataset.videos), missing=result.missing, failed=result.failed)
     printing.say(f"{len(dataset.videos)} ready, {len(result.missing)} missing, {len(result.failed)} failed")
     printing.say(
         f"Default split {dataset.default_split}: {len(split.train)} train, {len(split.val)} val, {len(split.test)} test"

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 
 import click
 
+from avfeat.cli import json_lines
 from avfeat.console import printable, timecode
 from avfeat.observer import note
 
@@ -12,7 +13,14 @@ _MOST_LISTED = 20
 
 
 def say(text: str = "") -> None:
-    click.echo(printable(text))
+    if not json_lines.is_on():
+        click.echo(printable(text))
+
+
+def summary(**fields: object) -> None:
+    """With `--json`, a long command's result, in the place of all that it would `say`."""
+    if json_lines.is_on():
+        json_lines.write("summary", fields)
 
 
 def table(rows: Iterable[Sequence[object]]) -> None:

@@ -10,7 +10,7 @@ from avfeat.datasets.definition import Annotations, Definition
 from avfeat.datasets.streams import Stream, find_streams
 from avfeat.errors import AvfeatError, VideoError
 from avfeat.files import key_of
-from avfeat.observer import Progress
+from avfeat.observer import Progress, note
 from avfeat.store import Entry, Source, Spec, Store, Video, writer
 from avfeat.store.update import Update
 
@@ -25,10 +25,12 @@ class Imported:
     aligned: list[str]  # videos that gained or lost a row or two to fit their labels
 
 
-def import_features(definition: Definition, read: Annotations, root: Path, path: Path, overwrite: bool) -> Imported:
+def import_features(
+    definition: Definition, read: Annotations, root: Path, path: Path, overwrite: bool, drop_conflicting: bool
+) -> Imported:
     streams = find_streams(root)
     specs = {name: _spec(root, name, stream, list(read.labels)) for name, stream in streams.items()}
-    update = Update(path, specs, list(read.labels), overwrite=overwrite)
+    update = Update(path, specs, list(read.labels), overwrite=overwrite, drop_conflicting=drop_conflicting)
     update.begin({"published": str(root)})
     store, result = update.store, Imported({}, [])
     with writer.Writer(path, specs) as shards, Progress("Importing", len(read.labels)) as progress:
@@ -53,7 +55,8 @@ def import_features(definition: Definition, read: Annotations, root: Path, path:
             old = store.read(video, specs).features if stored else {}
             if not all(np.array_equal(rows, old.get(name, ())) for name, rows in imported.features.items()):
                 shards.add(imported)
-    update.finish(succeeded=len(result.left_out) < len(read.labels))
+    if dropped := update.finish(succeeded=len(result.left_out) < len(read.labels)):
+        note(f"Dropped {dropped}.")
     return result
 
 

@@ -71,17 +71,15 @@ class FeatureCache:
     def holds_size(self, size: int) -> bool:
         return (self.folder / str(size)).is_dir()
 
-    def known_hash(self, path: str, size: int, mtime_ns: int) -> str:
+    def known_hash(self, source: Source) -> str:
         """The SHA-256 of a file that has been seen and not touched since; empty for any other."""
-        for seen in (self.folder / str(size)).glob(f"*/{_seen_name(path, mtime_ns)}"):
+        for seen in (self.folder / str(source.size)).glob(f"*/{_seen_name(source)}"):
             return seen.parent.name
         return ""
 
     def remember_hash(self, source: Source) -> None:
         with suppress(OSError):
-            self._folder_of(source).mkdir(parents=True, exist_ok=True)
-            (self._folder_of(source) / _seen_name(source.path, source.mtime_ns)).touch()
-            self._written_bytes += _BLOCK_BYTES
+            (self._folder_of(source) / _seen_name(source)).touch()
 
     def read(self, source: Source, ranges: str, name: str, spec: Spec) -> Video | None:
         """A video with this one feature, and with no id. A damaged file counts as absent."""
@@ -106,7 +104,7 @@ class FeatureCache:
                 data = msgspec.msgpack.encode(_to_record(video, name))
                 path = self._path(video.entry.source, video.entry.ranges, specs[name])
                 write_bytes(path, zlib.crc32(data).to_bytes(4) + data)
-                self._written_bytes += len(data)
+                self._written_bytes += len(data) + _BLOCK_BYTES
         except AvfeatError as error:
             self._writable = False
             reason = getattr(error.__cause__, "strerror", error)
@@ -191,8 +189,8 @@ def _usage(folder: Path) -> tuple[float, int, Path]:
     """When a video's folder was last used, and its bytes."""
     used, size = 0.0, 2 * _BLOCK_BYTES
     with suppress(OSError):
-        for entry in os.scandir(folder):
-            stat = entry.stat()
+        for file in folder.rglob("*"):
+            stat = file.stat()
             used, size = max(used, stat.st_mtime), size + stat.st_size
     return used, size, folder
 
@@ -203,8 +201,8 @@ def _remove(folder: Path) -> None:
         folder.parent.rmdir()  # unless other files have this size
 
 
-def _seen_name(path: str, mtime_ns: int) -> str:
-    return f"{key_of(ascii(path), mtime_ns)}.seen"
+def _seen_name(source: Source) -> str:
+    return f"{key_of(source.path, source.mtime_ns)}.seen"
 
 
 def _to_record(video: Video, name: str) -> _Record:

@@ -178,7 +178,7 @@ def _retry_or_fail(slot: _Slot, tries: Counter[str], todo: deque[Job], error: Ex
             todo.appendleft(job)
         else:
             last_line = str(error).strip().splitlines()[-1]
-            yield job.failure("network", f"its Ray worker died {_TRIES} times: {last_line}")
+            yield job.failure("network", f"its Ray worker died {_TRIES} times: {last_line}", lasting=False)
 
 
 def divide_nodes(nodes: list[dict[str, Any]], device: str) -> list[Resources]:

@@ -12,6 +12,7 @@ import av
 from avfeat.errors import VideoError
 from avfeat.extraction.messages import DecodeFailed, Message, Request
 from avfeat.extraction.reading import decode
+from avfeat.storage import StorageError
 
 
 def serve() -> None:
@@ -41,6 +42,8 @@ def serve() -> None:
             send(decode(requests.get(), send))
         except VideoError as error:
             send(DecodeFailed(str(error)))
+        except StorageError as error:
+            send(DecodeFailed(str(error).rstrip("."), lasting=False))
         except (OSError, av.FFmpegError) as error:
             send(DecodeFailed(f"cannot read the file: {error.strerror}"))
         except Exception as error:

@@ -1,94 +1,106 @@
 """From what a user names to video files and their ids."""
 
 import os
+import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator
-from pathlib import Path
-from urllib.parse import urlparse
-from urllib.request import url2pathname
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path, PurePath
 
 from avfeat.console import printable
 from avfeat.errors import AvfeatError, UsageError, some
-from avfeat.files import PathLike, as_path, read_text
-from avfeat.observer import note
+from avfeat.extraction.folders import FolderSearch
+from avfeat.extraction.lists import LIST_SUFFIXES, read_list
+from avfeat.files import PathLike
+from avfeat.storage import Location, Url, locate
 
-VIDEO_SUFFIXES = frozenset(
-    [
-        ".3g2",
-        ".3gp",
-        ".asf",
-        ".avi",
-        ".dv",
-        ".f4v",
-        ".flv",
-        ".gif",
-        ".h264",
-        ".hevc",
-        ".ivf",
-        ".m2t",
-        ".m2ts",
-        ".m2v",
-        ".m4v",
-        ".mkv",
-        ".mod",
-        ".mov",
-        ".mp4",
-        ".mpeg",
-        ".mpg",
-        ".mts",
-        ".mxf",
-        ".nut",
-        ".ogv",
-        ".qt",
-        ".rm",
-        ".rmvb",
-        ".tod",
-        ".ts",
-        ".vob",
-        ".webm",
-        ".wmv",
-        ".wtv",
-        ".y4m",
-    ]
-)
-LIST_SUFFIXES = (".txt", ".lst", ".list", ".csv")
-_LITTER = {"__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information"}
+Parts = tuple[str, ...]  # of a path or URL; the first is its drive, root or bucket
 
 
-def find_videos(inputs: Iterable[PathLike]) -> dict[str, Path]:
-    """Ids to files. An id is a path from the folder given; inputs whose ids would clash take their common parent."""
-    groups = [_expand(as_path(item)) for item in inputs]
-    if not groups:
+@dataclass(frozen=True)
+class Inputs:
+    files: dict[str, Location]  # by id
+    passed_over: dict[str, int]  # how many other files the folders hold, by extension
+
+
+@dataclass
+class Group:
+    """The files of one input, and the folder that their ids count from."""
+
+    root: Parts
+    files: list[Parts]
+
+
+def find_videos(inputs: Iterable[PathLike | Url], sound_files: bool = False) -> dict[str, Location]:
+    return find_inputs(inputs, sound_files).files
+
+
+def find_inputs(inputs: Iterable[PathLike | Url], sound_files: bool = False, store: Location | None = None) -> Inputs:
+    """Search folders and read lists.
+
+    With `sound_files`, folders are searched for recordings of sound too. The `store` to be written is not searched.
+    """
+    named = [locate(item) for item in inputs]
+    if not named:
         raise UsageError("Name at least one video, folder or list of paths.")
-    seen: set[str] = set()
-    for _, files in groups:  # A file named twice counts once, where it first appears.
-        files[:] = [file for file in dict.fromkeys(files) if file not in seen]
-        seen.update(files)
-    roots = [root for root, _ in groups]
-    while True:
-        ids = [[_id(file, root) for file in files] for root, (_, files) in zip(roots, groups, strict=True)]
-        counts = Counter(video for group in ids for video in group)
-        clashing = [place for place, group in enumerate(ids) if any(counts[video] > 1 for video in group)]
-        if not clashing:
-            break
-        parent = os.path.commonpath([roots[place] for place in clashing])
-        if all(roots[place] == parent for place in clashing):
-            raise AvfeatError(f"Two files under {parent} would share the id {counts.most_common(1)[0][0]}. Rename one.")
-        roots = [parent if place in clashing else root for place, root in enumerate(roots)]
-    found = {
-        v: Path(f) for group, (_, files) in zip(ids, groups, strict=True) for v, f in zip(group, files, strict=True)
-    }
+    search, groups = FolderSearch(sound_files, store), []
+    chosen: dict[str, Location] = {}  # by the ids that manifests give
+    locations: dict[Parts, Location] = {}
+    for location in named:
+        root, files = _expand(location, search, chosen)
+        new = {parts: file for file in files if (parts := parts_of(file)) not in locations}
+        locations |= new  # A file named twice counts once, where it first appears.
+        groups.append(Group(root, list(new)))
+    found = {video: locations[parts] for video, parts in assign_ids(groups).items()}
+    for video, file in chosen.items():
+        _claim(found, video, file, "A manifest")
     if not found:
-        raise AvfeatError(f"No videos in {some(roots)}. Folders are searched for .mp4, .mov, .mkv and the like.")
-    return found
+        others = f" Passed over: {describe_counts(search.passed_over)}." if search.passed_over else ""
+        raise AvfeatError(
+            f"No videos in {some(named)}. Folders are searched for .mp4, .mov, .mkv and the like.{others}"
+        )
+    return Inputs(found, dict(search.passed_over.most_common()))
+
+
+def assign_ids(groups: Sequence[Group]) -> dict[str, Parts]:
+    """An id is a path from its group's root. Groups whose ids would clash count from their common parent."""
+    while True:
+        ids = [[_id(file, group.root) for file in group.files] for group in groups]
+        counts = Counter(video for own in ids for video in own)
+        clashing = [group for group, own in zip(groups, ids, strict=True) if any(counts[video] > 1 for video in own)]
+        if not clashing:
+            files = (file for group in groups for file in group.files)
+            return dict(zip(counts, files, strict=True))
+        parent = common_parent(group.root for group in clashing)
+        if all(group.root == parent for group in clashing):
+            raise AvfeatError(f"Two files would share the id {counts.most_common(1)[0][0]}. Rename one.")
+        for group in clashing:
+            group.root = parent
+
+
+def parts_of(location: PurePath | Url) -> Parts:
+    if isinstance(location, Url):
+        return (location.bucket, *location.key.split("/")) if location.key else (location.bucket,)
+    return location.parts
+
+
+def common_parent(folders: Iterable[Parts]) -> Parts:
+    """Empty for folders on different drives or in different buckets."""
+    return tuple(os.path.commonprefix(list(folders)))  # type: ignore[arg-type]  # noqa: RUF071
+
+
+def describe_counts(passed_over: Mapping[str, int]) -> str:
+    return some((f"{count:,} {suffix or 'with no extension'}" for suffix, count in passed_over.items()), 12)
 
 
 def by_dataset_id(root: Path) -> Callable[[str], Path | None]:
     """Finds a dataset's video under `root`, as `<id>.mp4` or as the only video in a folder named `<id>`."""
     named, within = defaultdict(list), defaultdict(list)
-    for file in map(Path, _walk(str(root))):
-        named[file.stem].append(file)
-        within[file.parent.name].append(file)
+    search = FolderSearch()
+    for file in search.walk(root):
+        if isinstance(file, Path) and file.suffix.lower() in search.suffixes:
+            named[file.stem].append(file)
+            within[file.parent.name].append(file)
 
     def find(video: str) -> Path | None:
         files = named.get(video) or within.get(video) or []
@@ -99,51 +111,33 @@ def by_dataset_id(root: Path) -> Callable[[str], Path | None]:
     return find
 
 
-def _expand(path: Path) -> tuple[str, list[str]]:
-    """The folder that ids count from, and the files."""
-    if path.is_dir():
-        return str(path), list(_walk(str(path)))
-    if not path.exists():
-        raise AvfeatError(f"{path} does not exist. avfeat reads local files only.")
-    if path.suffix.lower() not in LIST_SUFFIXES:
-        return str(path.parent), [str(path)]
-    files = [file for line in read_text(path).split("\n") for file in _listed(line, path.parent)]
-    return os.path.commonpath([path.parent, *{os.path.dirname(file) for file in files}]), files  # noqa: PTH120
+def _expand(location: Location, search: FolderSearch, chosen: dict[str, Location]) -> tuple[Parts, list[Location]]:
+    """The folder that ids count from, and the files. Files whose ids a manifest gives go into `chosen` instead."""
+    if location.is_dir():
+        return parts_of(location), search.walk(location)
+    if not (location.exists() or (isinstance(location, Path) and location.is_symlink())):
+        raise AvfeatError(f"{location} does not exist.")
+    if location.suffix.lower() not in LIST_SUFFIXES:
+        return parts_of(location.parent), [location]
+    files: list[Location] = []
+    for line in read_list(location):
+        if line.id is not None:
+            _claim(chosen, line.id, line.location, line.where)
+        elif line.location.suffix.lower() not in search.suffixes and line.location.is_dir():
+            files += search.walk(line.location)
+        else:
+            files.append(line.location)
+    return common_parent({parts_of(location.parent), *(parts_of(file)[:-1] for file in files)}), files
 
 
-def _listed(line: str, folder: Path) -> Iterable[str]:
-    """The files that a line of a list means. One that does not exist goes on, to fail as a video."""
-    text = line.strip()
-    text = text[1:-1] if len(text) > 1 and text[0] == text[-1] and text[0] in "\"'" else text
-    text = url2pathname(urlparse(text).path) if text.startswith("file://") else text
-    for form in filter(None, (line, text, text.replace("\\", "/"))):
-        path = os.path.normpath(os.path.join(folder, os.path.expanduser(form)))  # noqa: PTH111, PTH118
-        if os.path.isfile(path):  # noqa: PTH113
-            return [path]
-        if os.path.isdir(path) and text:  # noqa: PTH112
-            return _walk(path)
-    return [path] if text and not text.startswith("#") else []
+def _claim(files: dict[str, Location], video: str, file: Location, where: str) -> None:
+    if files.setdefault(video, file) != file:
+        raise AvfeatError(f"{where}: the id {video!r} is given to {file} and to {files[video]}. Give each its own.")
 
 
-def _walk(root: str) -> Iterator[str]:
-    """Follows links, but enters no folder twice."""
-    entered = set()
-
-    def unreadable(error: OSError) -> None:
-        note(f"Cannot search {error.filename}: {error.strerror}.")
-
-    for folder, folders, files in os.walk(root, onerror=unreadable, followlinks=True):
-        if (real := os.path.realpath(folder)) in entered:
-            folders.clear()
-            continue
-        entered.add(real)
-        folders[:] = [name for name in folders if not name.startswith(".") and name not in _LITTER]
-        folders.sort(key=lambda name: (Path(folder, name).is_symlink(), name))
-        for name in sorted(files):
-            if not name.startswith(".") and name[name.rfind(".") :].lower() in VIDEO_SUFFIXES:
-                yield os.path.join(folder, name)  # noqa: PTH118
-
-
-def _id(file: str, root: str) -> str:
-    video = file[len(root) :].lstrip(os.sep).replace(os.sep, "/")
+def _id(file: Parts, root: Parts) -> str:
+    parts = list(file[len(root) :] or file[-1:])
+    if not root:  # The drive is part of the id: `C:\` as C, `\\server\share\` as server/share, and `/` not at all.
+        parts[:1] = re.findall(r"[^\\/:?]+", parts[0])
+    video = "/".join(parts)
     return video if video.isprintable() else printable(video)

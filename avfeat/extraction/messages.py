@@ -1,7 +1,6 @@
 """What passes between the main process and a decoder."""
 
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 
@@ -9,12 +8,13 @@ from avfeat.cards import Input
 from avfeat.extraction.pooling import Pooling
 from avfeat.media.chunks import Chunk
 from avfeat.media.clock import Clock
+from avfeat.storage import Location
 from avfeat.store.records import Source
 
 
 @dataclass(frozen=True)
 class Request:
-    path: Path
+    path: Location
     rules: dict[str, Input]  # by feature
     clock: Clock
     decoder: str = "av"
@@ -75,6 +75,7 @@ class DecodeFailed:
     """The last message of any other video."""
 
     cause: str
+    lasting: bool = True  # false for an outage, which says nothing about the file
 
 
 Message = Heartbeat | NetworkInput | TrackInput | Decoded | DecodeFailed

@@ -1,95 +1,103 @@
 """Comparing the files asked for with what a store holds."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from pathlib import Path
+from functools import partial
 
 import numpy as np
 from msgspec import structs
 
 from avfeat.errors import UsageError, VideoError
 from avfeat.extraction.stage import Job, refusal
-from avfeat.files import key_of, sha256
-from avfeat.store import Entry, Store
+from avfeat.files import key_of
+from avfeat.observer import Progress
+from avfeat.storage import Location
+from avfeat.store import Entry, Spec
 from avfeat.store.failures import Failure, read_failures
+from avfeat.store.sources import fingerprint, same_place
+from avfeat.store.update import Update
+
+
+@dataclass(frozen=True)
+class Task:
+    """Which files go into which store."""
+
+    files: Mapping[str, Location]  # by id
+    store: Location
+    ranges: Mapping[str, np.ndarray] = field(default_factory=dict)  # by id, where a dataset has its own clips
+    retry_failed: bool = False
+    overwrite: bool = False
+    drop_conflicting: bool = False
 
 
 @dataclass
 class Plan:
+    update: Update
+    failures: dict[str, Failure]  # those that the store lists
     jobs: list[Job] = field(default_factory=list)
     skipped: list[str] = field(default_factory=list)
     moved: list[Entry] = field(default_factory=list)  # skipped videos whose file has a new place or time
     replacing: set[str] = field(default_factory=set)  # jobs whose id holds a different file
     refused: list[Failure] = field(default_factory=list)
     failed_before: list[Failure] = field(default_factory=list)
-    on_record: set[str] = field(default_factory=set)  # the ids that the store lists as failed
 
 
-def make_plan(
-    files: Mapping[str, Path],
-    store: Store | None,
-    features: Collection[str],
-    *,
-    settings: str,
-    ranges: Mapping[str, np.ndarray],
-    retry_failed: bool,
-    overwrite: bool,
-) -> Plan:
-    """`settings` is a key of the specs: a failure under other settings says nothing about these."""
-    failures = read_failures(store.path) if store is not None else {}
-    plan = Plan(on_record=set(failures))
-    for video, path in files.items():
-        try:
-            job = Job.of(video, path, features, ranges.get(video))
-            if store is not None and video in store:
-                job = _compare(job, store, plan, overwrite)
+def make_plan(task: Task, specs: Mapping[str, Spec]) -> Plan:
+    """Reads the store, and changes nothing."""
+    update = Update(task.store, specs, task.files, overwrite=task.overwrite, drop_conflicting=task.drop_conflicting)
+    plan = Plan(update, read_failures(task.store))
+    settings = key_of(specs)  # A failure under other settings says nothing about these.
+    with Progress("Checking files", len(task.files)) as progress:
+        for number, (video, path) in enumerate(task.files.items()):
+            heartbeat = partial(progress.update, number, f"{number}/{len(task.files)} files")
+            heartbeat()
+            try:
+                job = Job.of(video, path, specs, task.ranges.get(video))
+                if video in update.store:
+                    job = _compare(job, plan, task.overwrite, heartbeat)
+            except (VideoError, OSError) as error:
+                plan.refused.append(refusal(video, path, error))
+                continue
             if not job.features:
                 plan.skipped.append(video)
                 continue
-            attempt = key_of(str(path), job.size, job.mtime_ns, path.stat().st_ctime_ns, settings)
-        except VideoError as error:
-            plan.refused.append(refusal(video, path, error))
-            continue
-        except OSError as error:
-            plan.refused.append(refusal(video, path, f"cannot open the file: {error.strerror}"))
-            continue
-        if video in failures and failures[video].attempt == attempt and not (retry_failed or overwrite):
-            plan.failed_before.append(failures[video])
-        else:
-            plan.jobs.append(replace(job, attempt=attempt))
+            job = replace(job, attempt=key_of(str(path), job.size, job.mtime_ns, job.ctime_ns, settings))
+            failure = plan.failures.get(video)
+            if failure and failure.attempt == job.attempt and not (task.retry_failed or task.overwrite):
+                plan.failed_before.append(failure)
+            else:
+                plan.jobs.append(job)
     return plan
 
 
-def _compare(job: Job, store: Store, plan: Plan, overwrite: bool) -> Job:
+def _compare(job: Job, plan: Plan, overwrite: bool, heartbeat: Callable[[], None]) -> Job:
     """The job for a file whose id is stored: only the features that are missing, if it is the same file."""
-    old = store.entry(job.id)
+    old = plan.update.store.entry(job.id)
     if (str(job.path), job.size, job.mtime_ns) == (old.source.path, old.source.size, old.source.mtime_ns):
         job = replace(job, sha256=old.source.sha256)
     elif job.size == old.source.size:
-        job = replace(job, sha256=sha256(job.path))
+        job = job.with_source(fingerprint(job.path, heartbeat))
     if not job.sha256 or job.sha256 != old.source.sha256:
-        if not overwrite and not _same_place(job.path, old.source.path):
+        if not overwrite and not same_place(job.path, old.source.path):
             raise VideoError(
                 f"the store holds a different file under this id, from {old.source.path or 'an import'}; extract a "
                 "folder above both so that their ids differ, use another store, or pass --overwrite to replace it"
             )
         plan.replacing.add(job.id)
         return job
-    if overwrite or old.ranges != job.ranges_key:
+    if old.ranges != job.ranges_key:
         return job
-    missing = tuple(name for name in job.features if name not in store.places(job.id))
+    missing = plan.update.missing(job.id)
     if not missing and job.source != old.source:
         plan.moved.append(structs.replace(old, source=job.source))
+    if overwrite:
+        job = replace(job, sha256="")  # Nothing on record is trusted: the decoder hashes the file again.
     return replace(job, features=missing)
 
 
-def take_shard(files: Mapping[str, Path], shard: str) -> dict[str, Path]:
+def take_shard(files: Mapping[str, Location], shard: str) -> dict[str, Location]:
     """The videos of `I/N`, by a hash of their ids that is the same on every machine."""
     index, _, count = (part.strip() for part in shard.partition("/"))
     if not (index.isdecimal() and count.isdecimal() and int(index) < int(count)):
         raise UsageError(f"--shard takes I/N, with I from 0 to N-1, such as 0/8; got {shard!r}.")
     return {video: path for video, path in files.items() if int(key_of(video), 16) % int(count) == int(index)}
-
-
-def _same_place(path: Path, stored: str) -> bool:
-    return str(path) == stored or (Path(stored).exists() and path.samefile(stored))

@@ -2,12 +2,10 @@
 
 import math
 import time
-from collections import Counter
 from collections.abc import Generator, Mapping, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass, replace
-from functools import cached_property
-from pathlib import Path
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -17,10 +15,11 @@ from avfeat.errors import VideoError
 from avfeat.extraction.cache import FeatureCache
 from avfeat.extraction.networks import Networks
 from avfeat.extraction.recipe import Recipe
-from avfeat.extraction.reuse import KnownFeatures, for_job, join
+from avfeat.extraction.reuse import KnownFeatures, find_twins, for_job, join
 from avfeat.extraction.stage import Job, Stage, Status, refusal
 from avfeat.extraction.worker import Worker
 from avfeat.observer import Progress
+from avfeat.storage import Location, StorageError
 from avfeat.store import Store, Video
 from avfeat.store.failures import Failure
 
@@ -63,16 +62,19 @@ class Producer:
             del self.stage
 
     def in_memory(
-        self, files: Mapping[str, Path], ranges: Mapping[str, np.ndarray] | None = None, own_store: Store | None = None
+        self,
+        files: Mapping[str, Location],
+        ranges: Mapping[str, np.ndarray] | None = None,
+        features: Mapping[str, Sequence[str]] | None = None,
     ) -> Generator[Video | Failure, None, None]:
-        """Each file's video, through the cache."""
+        """Each file's video, through the cache. `ranges` and `features` are by id; the default is the recipe's."""
         jobs = []
         for video, path in files.items():
             try:
-                jobs.append(Job.of(video, path, self.specs, (ranges or {}).get(video)))
+                jobs.append(Job.of(video, path, features[video] if features else self.specs, (ranges or {}).get(video)))
             except VideoError as error:
                 yield refusal(video, path, error)
-        with closing(self.produce(jobs, own_store=own_store, keep=True)) as outcomes:
+        with closing(self.produce(jobs, keep=True)) as outcomes:
             for outcome in outcomes:
                 if not isinstance(outcome, Status):
                     yield outcome.video if isinstance(outcome, Done) else outcome
@@ -96,7 +98,8 @@ class Producer:
                 if isinstance(outcome, Status):
                     yield outcome
                 elif isinstance(outcome, Failure):
-                    yield from (job.failure(outcome.stage, outcome.cause) for job in waiting.pop(outcome.id))
+                    again += waiting.pop(outcome.id)[1:]  # A copy may be readable where the first file was not.
+                    yield outcome
                 else:
                     for job in waiting.pop(outcome.video.id):
                         if video := _completed(outcome.video, job, known):
@@ -111,23 +114,20 @@ class Producer:
         self, jobs: Sequence[Job], known: KnownFeatures | None, waiting: dict[str, list[Job]]
     ) -> Generator[Outcome, None, list[Job]]:
         """Yield the videos that are known whole. Return the work that is left, with each content only once."""
-        sizes = Counter(job.size for job in jobs)
         todo: dict[tuple[str, ...], Job] = {}
         with Progress("Recognising files", len(jobs)) as progress:
+            twins = find_twins(jobs, partial(progress.update, 0)) if known else set()
             for number, job in enumerate(jobs):
-                progress.update(number, f"{number}/{len(jobs)} files")
-                missing = job.features
-                if known and (sizes[job.size] > 1 or known.may_hold(job)):
-                    try:
-                        job = known.identify(job)
-                    except OSError as error:
-                        yield job.failure("decode", f"cannot open the file: {error.strerror}")
-                        continue
-                    if video := known.read(job):
-                        missing = tuple(name for name in job.features if name not in video.tracks)
-                        if not missing:
-                            yield Done(video, reused=True)
-                            continue
+                heartbeat = partial(progress.update, number, f"{number}/{len(jobs)} files")
+                heartbeat()
+                if known:
+                    with suppress(OSError, VideoError, StorageError):  # The decoder will report it.
+                        job = known.identify(job, job.id in twins, heartbeat)
+                video = known.read(job) if known and job.sha256 else None
+                missing = tuple(name for name in job.features if not video or name not in video.tracks)
+                if video and not missing:
+                    yield Done(video, reused=True)
+                    continue
                 work = (job.sha256, job.ranges_key, *missing) if job.sha256 else (job.id,)
                 first = todo.setdefault(work, replace(job, features=missing))
                 waiting.setdefault(first.id, []).append(job)

@@ -1,9 +1,7 @@
 """One pass over a video, which feeds every chosen feature. It imports no torch."""
 
-import hashlib
 import time
 from collections.abc import Callable
-from pathlib import Path
 
 import numpy as np
 
@@ -16,7 +14,9 @@ from avfeat.media.container import MOST_SECONDS
 from avfeat.media.decoders import reader_class
 from avfeat.media.reader import TOO_LONG, Picture, Reader
 from avfeat.media.threads import Threads
+from avfeat.storage import Location
 from avfeat.store.records import Source
+from avfeat.store.sources import fetched
 
 SAMPLERS: dict[str, type[Sampler]] = {
     "midpoint": ClipFrames,
@@ -45,7 +45,14 @@ class _Pulse:
 
 
 def decode(request: Request, send: Callable[[Message], None]) -> Decoded:
-    path, stat, pulse = request.path, request.path.stat(), _Pulse(send)
+    pulse = _Pulse(send)
+    with fetched(request.path, pulse) as (path, source):
+        return _decode(request, path, source, pulse, send)
+
+
+def _decode(
+    request: Request, path: Location, source: Source, pulse: _Pulse, send: Callable[[Message], None]
+) -> Decoded:
     rates = {rule.rate for rule in request.rules.values() if rule.modality == "sound"}
 
     def open_reader() -> Reader:
@@ -96,8 +103,7 @@ def decode(request: Request, send: Callable[[Message], None]) -> Decoded:
     damaged = np.zeros(len(times), bool)
     for start, end in reader.damage:
         damaged |= (times[:, 0] < end) & (times[:, 1] > start)
-    source = request.known or Source(str(path), stat.st_size, stat.st_mtime_ns, _sha256(path, pulse))
-    if not source.looks_unchanged(path):
+    if request.known and request.known.sha256 != source.sha256:
         raise VideoError("the file changed while it was being read; run again once it is complete")
     return Decoded(source, round(reader.seconds, 6), reader.has_audio, times, damaged, poolings)
 
@@ -158,12 +164,3 @@ class _LastMiddle:
             assert found
             pixels = {resize: found.pixels(resize) for resize in self._resizes}
             return Picture(found.seconds, pixels.__getitem__)
-
-
-def _sha256(path: Path, beat: Callable[[], None]) -> str:
-    digest = hashlib.sha256()
-    with path.open("rb") as file:
-        while block := file.read(1 << 20):
-            digest.update(block)
-            beat()
-    return digest.hexdigest()

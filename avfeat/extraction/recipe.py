@@ -30,6 +30,10 @@ class Recipe:
     precision: str = "auto"
     audio_track: int | None = None  # counted from 1; None chooses as a player would
 
+    @property
+    def needs_only_sound(self) -> bool:
+        return all(card.input.modality == "sound" for card in self.cards.values())
+
     def checkpoints(self) -> dict[str, Checkpoint]:
         """Downloads what is missing. Files that the user must supply are looked for first."""
         by_hand = [name for name, card in self.cards.items() if name in self.given_weights or card.weights.by_hand]

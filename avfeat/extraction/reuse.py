@@ -1,43 +1,57 @@
 """Finding features that have been computed before, by the content of their file."""
 
-from collections.abc import Mapping
+import zlib
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from itertools import islice
 
 from msgspec import structs
 
 from avfeat.errors import AvfeatError
 from avfeat.extraction.cache import FeatureCache
 from avfeat.extraction.stage import Job
-from avfeat.files import sha256
+from avfeat.storage import Location, locate
 from avfeat.store import Source, Spec, Store, Video
+from avfeat.store.records import FORMAT_VERSION
+from avfeat.store.sources import fingerprint
+
+_SAMPLE_BYTES = 4096
+_MOST_TO_COMPARE = 16  # With more stored videos of one size, hashing the file is quicker.
 
 
 class KnownFeatures:
     """Searches the store that a command works on, then the cache, then the other stores that the cache lists."""
 
-    def __init__(self, specs: Mapping[str, Spec], precision: str, own_store: Store | None, cache: FeatureCache | None):
+    def __init__(
+        self, specs: Mapping[str, Spec], precision: str, own_store: Store | None, cache: FeatureCache | None
+    ) -> None:
         self._specs, self._precision, self._own_store, self._cache = specs, precision, own_store, cache
         self._stores = [] if own_store is None else [own_store]
         for path in cache.stores_with(specs.values()) if cache else []:
             if own_store is None or path != own_store.path:
                 with suppress(AvfeatError, OSError):
                     self._stores.append(Store(path))
-        self._sizes = {store.entry(video).source.size for store in self._stores for video in store}
 
-    def may_hold(self, job: Job) -> bool:
-        """Whether anything is known of a file of this size. Only then is it worth hashing before it is decoded."""
-        return job.size in self._sizes or bool(self._cache and self._cache.holds_size(job.size))
+    def identify(self, job: Job, has_twin: bool, heartbeat: Callable[[], None]) -> Job:
+        """The job with its file's hash, if that is on record or the file may be a copy of a known one.
 
-    def identify(self, job: Job) -> Job:
-        """The job with its file's hash."""
+        Any other file is hashed as it is decoded, so that it is read only once.
+        """
         if job.sha256:
             return job
-        if self._cache and (known := self._cache.known_hash(str(job.path), job.size, job.mtime_ns)):
-            return replace(job, sha256=known)
-        job = replace(job, sha256=sha256(job.path))
-        if self._cache:
-            self._cache.remember_hash(job.source)
+        if self._cache and (sha256 := self._cache.known_hash(job.source)):
+            return replace(job, sha256=sha256)
+        same_size = [
+            entry.source for store in self._stores for entry in islice(store.with_size(job.size), _MOST_TO_COMPARE)
+        ]
+        for source in same_size:
+            if (source.path, source.mtime_ns) == (str(job.path), job.mtime_ns):
+                return replace(job, sha256=source.sha256)
+        in_cache = self._cache is not None and self._cache.holds_size(job.size)
+        if has_twin or in_cache or len(same_size) >= _MOST_TO_COMPARE or any(_may_be(job, s) for s in same_size):
+            return job.with_source(fingerprint(job.path, heartbeat))
         return job
 
     def read(self, job: Job) -> Video | None:
@@ -52,38 +66,73 @@ class KnownFeatures:
 
         if self._own_store is not None:
             take(self._from_store(self._own_store, job, missing))
-        for name in list(missing) if self._cache else []:
-            assert self._cache
-            part = self._cache.read(job.source, job.ranges_key, name, self._specs[name])
-            if part and self._is_precise_enough(part, name):
-                take(part)
+        for name in list(missing):
+            take(self._from_cache(job, name))
         for store in self._stores:
             if missing and store is not self._own_store:
                 take(self._from_store(store, job, missing))
         return for_job(join(parts), job) if parts else None
 
+    def _from_cache(self, job: Job, name: str) -> Video | None:
+        if not self._cache:
+            return None
+        found = self._cache.read(job.source, job.ranges_key, name, self._specs[name])
+        if not found or not self._is_precise_enough(found, name):
+            return None
+        self._cache.remember_hash(job.source)
+        return found
+
     def _from_store(self, store: Store, job: Job, names: list[str]) -> Video | None:
         names = [name for name in names if name in store.specs and store.specs[name].key == self._specs[name].key]
-        for video in [video for video in store if store.entry(video).source.sha256 == job.sha256]:
-            held = [name for name in names if name in store.places(video)]
-            if held and store.entry(video).ranges == job.ranges_key:
-                with suppress(AvfeatError):  # A damaged entry is computed again.
-                    found = store.read(video, held)
-                    if store is self._own_store:
-                        return found
+        with suppress(AvfeatError, KeyError):  # What is damaged, or was removed a moment ago, is computed again.
+            for entry in islice(store.with_content(job.source), _MOST_TO_COMPARE):
+                # Release 0.1.0 read some cameras' files wrongly, so its features stay within their own store.
+                trusted = store is self._own_store or entry.format_version == FORMAT_VERSION
+                held = [name for name in names if name in store.places(entry.id)]
+                if held and trusted and entry.ranges == job.ranges_key:
+                    found = store.read(entry.id, held)
                     return select(found, [name for name in held if self._is_precise_enough(found, name)])
         return None
 
     def _is_precise_enough(self, video: Video, name: str) -> bool:
-        return self._precision != "fp32" or video.precision.get(name) == "fp32"
+        return self._precision != "fp32" or video.precision.get(name) not in ("bf16", "fp16")
+
+
+def find_twins(jobs: Sequence[Job], heartbeat: Callable[[], None]) -> set[str]:
+    """The ids of the jobs whose file may be a copy of another job's: it has the same size and the same sample."""
+    by_size, by_sample = defaultdict(list), defaultdict(list)
+    for job in jobs:
+        by_size[job.size].append(job)
+    for job in (job for group in by_size.values() if len(group) > 1 for job in group):
+        heartbeat()
+        with suppress(OSError, AvfeatError):  # The decoder will report it.
+            by_sample[job.size, _sample(job.path, job.size)].append(job.id)
+    return {video for group in by_sample.values() if len(group) > 1 for video in group}
+
+
+def _may_be(job: Job, stored: Source) -> bool:
+    """False only if the stored video's file is still there, and plainly differs from the job's."""
+    with suppress(OSError, AvfeatError):
+        other = locate(stored.path)
+        if type(other) is type(job.path) and stored.looks_unchanged(other):  # A local run sends no request.
+            return _sample(other, job.size) == _sample(job.path, job.size)
+    return True
+
+
+def _sample(location: Location, size: int) -> int:
+    with location.open("rb") as file:
+        file.seek(size // 2)
+        return zlib.crc32(file.read(_SAMPLE_BYTES))
 
 
 def join(parts: list[Video]) -> Video:
     """One video with the tracks of all `parts`, which describe the same content."""
     video = parts[0]
     for part in parts[1:]:
+        oldest = min(video.entry.format_version, part.entry.format_version)
         video = replace(
             video,
+            entry=structs.replace(video.entry, format_version=oldest),
             features=video.features | part.features,
             own_tracks=video.own_tracks | part.own_tracks,
             precision=video.precision | part.precision,
@@ -91,7 +140,7 @@ def join(parts: list[Video]) -> Video:
     return video
 
 
-def select(video: Video, names: list[str] | tuple[str, ...]) -> Video:
+def select(video: Video, names: Sequence[str]) -> Video:
     """The video with only these of its tracks, in this order."""
     return replace(
         video,
@@ -102,6 +151,5 @@ def select(video: Video, names: list[str] | tuple[str, ...]) -> Video:
 
 
 def for_job(video: Video, job: Job) -> Video:
-    """The same content under the job's id and path."""
-    source: Source = structs.replace(job.source, sha256=video.entry.source.sha256)
-    return replace(select(video, job.features), entry=structs.replace(video.entry, id=job.id, source=source))
+    """The same content under an identified job's id and path."""
+    return replace(select(video, job.features), entry=structs.replace(video.entry, id=job.id, source=job.source))

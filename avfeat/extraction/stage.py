@@ -1,9 +1,10 @@
 """A stage turns jobs into finished videos. `Worker` is the stage for one machine, and `RayStage` that for a cluster."""
 
+import os
 import stat
 from collections import Counter
 from collections.abc import Generator, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Protocol
 
@@ -11,6 +12,7 @@ import numpy as np
 
 from avfeat.errors import VideoError
 from avfeat.files import key_of
+from avfeat.storage import Location
 from avfeat.store import Source, Video
 from avfeat.store.failures import Failure
 
@@ -20,28 +22,33 @@ class Job:
     """The features wanted of one file."""
 
     id: str
-    path: Path
+    path: Location
     features: tuple[str, ...]
     size: int
     mtime_ns: int
+    ctime_ns: int = 0
     ranges: np.ndarray | None = None  # (clips, 2) seconds, where a dataset has its own clips
     sha256: str = ""  # if known already; otherwise the decoder works it out as it reads
     attempt: str = ""  # see Failure
 
     @classmethod
-    def of(cls, video: str, path: Path, features: Iterable[str], ranges: np.ndarray | None = None) -> "Job":
+    def of(cls, video: str, path: Location, features: Iterable[str], ranges: np.ndarray | None = None) -> "Job":
         """Raises `VideoError` for a path that cannot be a video."""
         try:
             facts = path.stat()
         except OSError as error:
-            if path.is_symlink():
+            if isinstance(path, Path) and path.is_symlink():
                 raise VideoError(f"it links to {path.readlink()}, which cannot be opened: {error.strerror}") from error
-            raise VideoError(f"cannot open the file: {error.strerror}") from error
+            raise VideoError(cause_of(error)) from error
         if path_text(path) != str(path):
             raise VideoError("its path is not valid Unicode; rename it")
-        if not stat.S_ISREG(facts.st_mode):
-            raise VideoError("it is not a regular file")
-        return cls(video, path, tuple(features), facts.st_size, facts.st_mtime_ns, ranges)
+        if isinstance(facts, os.stat_result) and not stat.S_ISREG(facts.st_mode):
+            is_folder = stat.S_ISDIR(facts.st_mode)
+            raise VideoError("it is a folder that cannot be searched" if is_folder else "it is not a regular file")
+        return cls(video, path, tuple(features), facts.st_size, facts.st_mtime_ns, facts.st_ctime_ns, ranges)
+
+    def with_source(self, source: Source) -> "Job":
+        return replace(self, size=source.size, mtime_ns=source.mtime_ns, sha256=source.sha256)
 
     @property
     def source(self) -> Source:
@@ -51,16 +58,22 @@ class Job:
     def ranges_key(self) -> str:
         return "" if self.ranges is None else key_of(self.ranges.tolist())
 
-    def failure(self, stage: str, cause: str) -> Failure:
-        return Failure(id=self.id, path=str(self.path), stage=stage, cause=cause, attempt=self.attempt)
+    def failure(self, stage: str, cause: str, lasting: bool = True) -> Failure:
+        """A failure that is not `lasting`, such as an outage, is tried again by the next run."""
+        attempt = self.attempt if lasting else ""
+        return Failure(id=self.id, path=str(self.path), stage=stage, cause=cause, attempt=attempt)
 
 
-def refusal(video: str, path: Path, cause: object) -> Failure:
+def refusal(video: str, path: Location, error: Exception) -> Failure:
     """The failure of a file for which no job could be made."""
-    return Failure(id=video, path=path_text(path), stage="plan", cause=str(cause))
+    return Failure(id=video, path=path_text(path), stage="plan", cause=cause_of(error))
 
 
-def path_text(path: Path) -> str:
+def cause_of(error: Exception) -> str:
+    return f"cannot open the file: {error.strerror}" if isinstance(error, OSError) else str(error)
+
+
+def path_text(path: Location) -> str:
     return str(path).encode(errors="backslashreplace").decode()
 
 

@@ -23,6 +23,7 @@ from avfeat.extraction.networks import Networks
 from avfeat.extraction.stage import Job, Status, Update
 from avfeat.media.clock import Clock
 from avfeat.media.decoders import check_decoder
+from avfeat.store.failures import Failure
 
 _TICK_SECONDS = 0.25
 _PARTIAL_BATCH_SECONDS = 10.0  # the longest that a decoded video waits for a batch to fill
@@ -235,7 +236,7 @@ class _Run:
             self._finish_if_complete(video)
         else:
             self.idle.append(event.decoder)
-            self._fail(video, "decode", message.cause)
+            self._fail(video, video.job.failure("decode", message.cause, message.lasting))
 
     def _on_batch(self, event: _BatchEnded) -> None:
         self.batches_running -= 1
@@ -267,17 +268,17 @@ class _Run:
         try:
             result = video.finish(self.recipe.cards, self.networks.precision())
         except VideoError as error:
-            self._fail(video, "network", str(error))
+            self._fail(video, video.job.failure("network", str(error)))
             return
         del self.open[video.job.id]
         self.finished = Status.total([self.finished, Status(result.seconds, result.seconds, video.job.size)])
         self.ready.append(result)
 
-    def _fail(self, video: OpenVideo, stage: str, cause: str) -> None:
+    def _fail(self, video: OpenVideo, failure: Failure) -> None:
         del self.open[video.job.id]
         self.batcher.discard(video.job.id)
         self.budget.give_back(video.drop_tracks())
-        self.ready.append(video.job.failure(stage, cause))
+        self.ready.append(failure)
 
     def _status(self) -> Status:
         spent = Status(spent={**self.spent, "decoding": self._decoding_seconds() - self.decoding_before})

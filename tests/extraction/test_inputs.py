@@ -1,9 +1,14 @@
+import json
+from pathlib import PurePosixPath, PureWindowsPath
+
 import pytest
 
 from avfeat.cards import read_pipeline
 from avfeat.errors import AvfeatError, UsageError
-from avfeat.extraction.inputs import find_videos
+from avfeat.extraction.inputs import Group, assign_ids, common_parent, find_inputs, find_videos, parts_of
+from avfeat.extraction.ray_session import session_parent
 from avfeat.extraction.recipe import resolve_recipe
+from avfeat.storage import locate
 
 
 def touch(root, *names):
@@ -33,6 +38,69 @@ def test_lists_as_people_save_them(tmp_path, encoding):
     text = f'# today\r\n"a\\café one.mp4"\r\n\r\n  {tmp_path}/a/two.mp4 \r\nb\r\ngone.mp4\r\n'
     (tmp_path / "list.txt").write_bytes(text.encode(encoding))
     assert list(find_videos([tmp_path / "list.txt"])) == ["a/café one.mp4", "a/two.mp4", "b/three.mp4", "gone.mp4"]
+
+
+def test_other_files_are_counted_and_dangling_links_are_kept_to_fail(tmp_path):
+    touch(tmp_path, "a.insv", "b.360", "c.braw", "d.BRAW", "podcast.mp3", "README", ".DS_Store")
+    (tmp_path / "archive").symlink_to("/absent/drive")
+    found = find_inputs([tmp_path])
+    assert (list(found.files), found.passed_over) == (["a.insv", "archive", "b.360"], {".braw": 2, ".mp3": 1, "": 1})
+    assert "podcast.mp3" in find_videos([tmp_path], sound_files=True)
+    assert list(find_videos([tmp_path / "archive"])) == ["archive"]
+
+
+def test_inputs_on_different_drives_take_ids_from_the_drive():
+    files = [PureWindowsPath(drive, "cam/x.mp4") for drive in ("C:/", "D:/", "//nas/share")]
+    files += [PurePosixPath("/cam/x.mp4"), locate("s3://bucket/cam/x.mp4")]
+    groups = [Group(parts_of(file.parent), [parts_of(file)]) for file in files]
+    ids = ["C/cam/x.mp4", "D/cam/x.mp4", "nas/share/cam/x.mp4", "cam/x.mp4", "bucket/cam/x.mp4"]
+    assert list(assign_ids(groups)) == ids
+    listed = [parts_of(file) for file in files[:2]]
+    assert list(assign_ids([Group(common_parent(listed), listed)])) == ids[:2]
+
+
+@pytest.mark.parametrize("kind", ["csv", "semicolons.csv", "jsonl", "parquet"])
+def test_a_manifest_chooses_the_ids(tmp_path, kind):
+    touch(tmp_path, "a/день, 1.mp4", "b.mp4")
+    rows = [{"id": "007", "path": "a/день, 1.mp4"}, {"id": "x/y", "path": "b.mp4"}, {"id": "3", "path": "s3://b/k.mp4"}]
+    manifest = tmp_path / f"m.{kind}"
+    if kind == "parquet":
+        pyarrow = pytest.importorskip("pyarrow")
+        pytest.importorskip("pyarrow.parquet").write_table(pyarrow.Table.from_pylist(rows), manifest)
+    elif kind == "jsonl":
+        manifest.write_text("\n".join(json.dumps(row | {"note": 1}).replace('"3"', "3") for row in rows))
+    elif kind == "csv":
+        manifest.write_text("id,path\n" + "".join(f'{row["id"]},"{row["path"]}"\n' for row in rows), "utf-8")
+    else:
+        manifest.write_text("Path;ID\r\n" + "".join(f"{row['path']};{row['id']}\r\n" for row in rows), "utf-8-sig")
+    expected = {"007": tmp_path / "a/день, 1.mp4", "x/y": tmp_path / "b.mp4", "3": locate("s3://b/k.mp4")}
+    assert find_videos([manifest]) == expected
+
+
+@pytest.mark.parametrize(
+    ("row", "cause"),
+    [
+        ("a,y.mp4", "is given to"),
+        ("../b,y.mp4", "cannot name a file"),
+        (",y.mp4", "id is empty"),
+        ("b,ftp://h/y", "ftp"),
+    ],
+)
+def test_a_bad_row_of_a_manifest_is_named(tmp_path, row, cause):
+    (tmp_path / "m.csv").write_text(f"id,path\na,x.mp4\n{row}\n")
+    with pytest.raises(AvfeatError, match=f"line 3: .*{cause}"):
+        find_videos([tmp_path / "m.csv"])
+
+
+def test_rays_sockets_get_a_short_path_and_the_users_folder_is_respected(tmp_path, monkeypatch):
+    monkeypatch.delenv("RAY_TMPDIR", raising=False)
+    monkeypatch.setattr("tempfile.tempdir", "/var/folders/zz/zyxvpxvq6csfxvn_n0000000000000/T")
+    assert session_parent() == "/tmp"
+    monkeypatch.setenv("RAY_TMPDIR", "/var/tmp")
+    assert session_parent() == "/var/tmp"
+    monkeypatch.setenv("RAY_TMPDIR", str(tmp_path / ("long" * 10)))
+    with pytest.raises(AvfeatError, match="too long"):
+        session_parent()
 
 
 def test_nothing_to_read_is_an_error(tmp_path):
