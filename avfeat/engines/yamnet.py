@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from avfeat.backbones.sounds.classes import sound_events
 from avfeat.cards import BackboneCard
@@ -20,6 +21,7 @@ from avfeat.store import Event, Events
 
 _RATE, _WINDOW = 16000, 15600  # samples
 _HOP = 8000  # Windows overlap by about half, so that no short sound falls between two.
+_NEIGHBOURS = 4  # rows on each side
 _ROWS_PER_BLOCK = 1200  # become events at a time, so that memory does not grow with the video
 
 
@@ -62,8 +64,19 @@ class SoundsBuilder:
     def _make_events(self) -> None:
         edges = (self.rows_done + np.arange(len(self.rows) + 1)) * _HOP / _RATE
         times = np.column_stack([edges[:-1], edges[1:]]).clip(max=self.heard_until)
-        self.events += sound_events(times, np.reshape(self.rows, (-1, len(self.classes))), self.classes)
+        if self.rows:
+            self.events += sound_events(times, _doubting_blips(np.stack(self.rows)), self.classes)
         self.rows_done, self.rows = self.rows_done + len(self.rows), []
+
+
+def _doubting_blips(probabilities: np.ndarray) -> np.ndarray:
+    """Lower each row half way to its neighbourhood's mean: a class that only one window hears is more often wrong.
+
+    No row is raised, so that a loud sound does not spread into the quiet around it.
+    """
+    padded = np.pad(probabilities, ((_NEIGHBOURS, _NEIGHBOURS), (0, 0)))
+    around = sliding_window_view(padded, 2 * _NEIGHBOURS + 1, axis=0).mean(axis=2)
+    return (probabilities + np.minimum(probabilities, around)) / 2
 
 
 class SoundsExtractor:

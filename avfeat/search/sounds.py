@@ -13,7 +13,8 @@ from avfeat.search.scorer import Scorer, moment_of, result_of
 from avfeat.search.sound_names import resolve_sound
 from avfeat.store import Event, Events, Spec, Video
 
-_MATCH_PROBABILITY = 0.2  # Each class has its own sigmoid, and one that is plainly heard seldom gets much more.
+# The probability that counts as a match. Related classes share the evidence, so a plain sound often gets little more.
+_YAMNET_MATCH, _PANNS_MATCH = 0.06, 0.15
 _MAX_GAP_SECONDS = 1.0  # Barks or claps this close together are one moment.
 _SHARE_OF_PEAK = 0.7
 
@@ -35,7 +36,8 @@ class SoundScorer(Scorer):
         if not events:
             return result_of(video, np.zeros(len(video.times)), [])
         edges = np.unique([(event.start, event.end) for event in events])  # Scores are constant between two of these.
-        scores = np.min([_curve(edges, [each for each in events if each.label in group]) for group in self.groups], 0)
+        curves = [_curve(edges, [event for event in events if event.label in group]) for group in self.groups]
+        scores = _calibrated(np.min(curves, axis=0), _PANNS_MATCH if self.panns else _YAMNET_MATCH)
         firsts = np.searchsorted(edges[1:], video.times[:, 0], "right")
         stops = np.searchsorted(edges[:-1], video.times[:, 1], "left")
         by_clip = [scores[first:stop].max(initial=0) for first, stop in zip(firsts, stops, strict=True)]
@@ -54,13 +56,18 @@ def sound_scorer(name: str, specs: Mapping[str, Spec], weights: Mapping[str, Pat
 
 
 def _curve(edges: np.ndarray, events: list[Event]) -> np.ndarray:
-    """The best score between each edge and the next. Odds are scaled so that `_MATCH_PROBABILITY` scores one half."""
+    """The highest probability between each edge and the next."""
     probability = np.zeros(len(edges) - 1)
     for event in events:
         first, stop = np.searchsorted(edges, (event.start, event.end))
         probability[first:stop] = np.maximum(probability[first:stop], event.score)
-    scaled = probability * (1 - _MATCH_PROBABILITY)
-    return scaled / (scaled + (1 - probability) * _MATCH_PROBABILITY)
+    return probability
+
+
+def _calibrated(probability: np.ndarray, match: float) -> np.ndarray:
+    """Scale the odds so that a probability of `match` scores one half."""
+    scaled = probability * (1 - match)
+    return scaled / (scaled + (1 - probability) * match)
 
 
 def _moments(video: Video, edges: np.ndarray, scores: np.ndarray) -> list[Moment]:

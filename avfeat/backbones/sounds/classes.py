@@ -9,7 +9,7 @@ import numpy as np
 from avfeat.store import Event
 
 # Below the first, a class is not stored. An event ends where its class's probability crosses any of them.
-_LEVELS = (0.02, 0.1, 0.3)
+_LEVELS = (0.005, 0.06, 0.25)
 
 
 @cache
@@ -32,5 +32,5 @@ def sound_events(times: np.ndarray, probabilities: np.ndarray, classes: Sequence
         for first, last, peak in zip(firsts, lasts, peaks.tolist(), strict=True):
             if levels[first]:
                 start, end = float(times[first, 0]), float(times[last, 1])
-                events.append(Event(start, end, label=classes[column], score=round(peak, 3)))
+                events.append(Event(start, end, label=classes[column], score=round(peak, 4)))
     return sorted(events, key=lambda event: (event.start, -event.score))
