@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from avfeat.api.report import report
     from avfeat.api.score import score
     from avfeat.api.train import train
+    from avfeat.api.upkeep import compact, merge, remove, sync
     from avfeat.api.weights import weights
     from avfeat.datasets.registry import register_dataset
     from avfeat.learning.dataset import StoreDataset
@@ -31,6 +32,7 @@ __all__ = [
     "Extractor",
     "Observer",
     "StoreDataset",
+    "compact",
     "demo",
     "doctor",
     "embed_text",
@@ -38,13 +40,16 @@ __all__ = [
     "export",
     "extract",
     "info",
+    "merge",
     "observing",
     "open_store",
     "prepare",
     "reel",
     "register_dataset",
+    "remove",
     "report",
     "score",
+    "sync",
     "train",
     "weights",
 ]
@@ -53,9 +58,13 @@ _HOMES = {
     "Extractor": "avfeat.api.extractor",
     "Observer": "avfeat.observer",
     "StoreDataset": "avfeat.learning.dataset",
+    "compact": "avfeat.api.upkeep",
+    "merge": "avfeat.api.upkeep",
     "observing": "avfeat.observer",
     "open_store": "avfeat.store",
     "register_dataset": "avfeat.datasets.registry",
+    "remove": "avfeat.api.upkeep",
+    "sync": "avfeat.api.upkeep",
 }
 
 

@@ -26,6 +26,11 @@ def some(names: Iterable[object], most: int = 5) -> str:
     return ", ".join(words[:most]) + rest
 
 
+def counted(count: int, noun: str) -> str:
+    """Such as "1 video" or "2,000 videos"."""
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
 def choose(kind: str, value: str, allowed: Iterable[str]) -> str:
     """Return `value` if it is allowed."""
     names = list(allowed)

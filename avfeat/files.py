@@ -139,6 +139,11 @@ def write_json_lines(path: Path, values: Iterable[object]) -> None:
         file.writelines(msgspec.json.encode(value) + b"\n" for value in values)
 
 
+def is_unfinished(name: str) -> bool:
+    """Whether this is the name of a file that `replacing` had not finished."""
+    return name.startswith(_UNFINISHED)
+
+
 def sweep(folder: Path) -> None:
     """Delete what killed writers left behind, once it is too old to belong to a live one."""
     for path in folder.glob(f"{_UNFINISHED}*"):

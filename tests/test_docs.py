@@ -15,7 +15,7 @@ from safetensors.numpy import save_file
 
 import avfeat
 from avfeat.cards import ModelCard, built_in, read_pipeline
-from avfeat.cli import COMMANDS, main
+from avfeat.cli import all_commands, main
 from avfeat.cli.reference import reference
 from avfeat.media import synthetic
 from tests.helpers import cli, run
@@ -101,12 +101,12 @@ def test_the_reference_is_current_and_links_and_settings_are_whole():
     assert {key for key in settings if f"`{key}`" not in (ROOT / "docs" / "models.md").read_text()} == set()
 
 
-@pytest.mark.parametrize("name", COMMANDS)
+@pytest.mark.parametrize("name", all_commands())
 def test_each_command_is_a_function_with_the_same_options(name):
-    options = {p.name for p in main.commands[name].params if isinstance(p, click.Argument) or p.expose_value} - {
+    options = {p.name for p in all_commands()[name].params if isinstance(p, click.Argument) or p.expose_value} - {
         "as_json"
     }
-    assert options == set(inspect.signature(getattr(avfeat, name)).parameters)
+    assert options == set(inspect.signature(getattr(avfeat, name.split()[-1])).parameters)
 
 
 def test_errors_have_a_status_and_no_traceback_unless_asked(tmp_path):

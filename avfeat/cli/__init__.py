@@ -26,6 +26,7 @@ COMMANDS = (
     "report",
     "export",
     "info",
+    "store",
     "weights",
     "doctor",
     "demo",
@@ -96,6 +97,19 @@ def main() -> None:
     """
 
 
+def all_commands() -> dict[str, click.Command]:
+    """Each command by the words that name it, such as "extract" or "store sync"."""
+    commands = {}
+    for name in COMMANDS:
+        command = main.commands[name]
+        if isinstance(command, click.Group):
+            commands |= {f"{name} {own_name}": own for own_name, own in command.commands.items()}
+        else:
+            commands[name] = command
+    return commands
+
+
 for _name in COMMANDS:
     main.add_command(import_module(f"avfeat.cli.{_name}").command, _name)
-    main.commands[_name].params.append(_debug_option())
+for _command in all_commands().values():
+    _command.params.append(_debug_option())

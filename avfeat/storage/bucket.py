@@ -81,23 +81,22 @@ class Bucket(NamedTuple):
         url = f"{self.scheme}://{self.name}/{key}"
         try:
             yield _client(self, patient, os.getpid())
-            return
         except AvfeatError:
             raise
         except ImportError:
             raise StorageError(f"{url} is in object storage. Run `pip install 'avfeat[cloud]'`.") from None
         except Exception as error:
             kind, message = type(error).__name__, str(error)
-        if "NoSuchBucket" in message:
-            raise StorageError(f"Cannot {verb} {url}: there is no such bucket. Check its name.")
-        if kind in ("FileNotFoundError", "NotFoundError"):
-            raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), url)
-        raise StorageError(f"Cannot {verb} {url}: {_explain(kind, message)}.")
+            if kind in ("FileNotFoundError", "NotFoundError") and "NoSuchBucket" not in message:
+                raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), url) from None
+            raise StorageError(f"Cannot {verb} {url}: {_explain(kind, message)}.") from None
 
 
 def _explain(kind: str, message: str) -> str:
     status = re.search(r"status code: (\d{3})", message)
     code = status[1] if status else ""
+    if "NoSuchBucket" in message:
+        return "there is no such bucket. Check its name"
     if kind in ("PermissionDeniedError", "UnauthenticatedError") or code in ("401", "403"):
         return "access was denied. Check your credentials and the bucket's permissions"
     if kind == "PreconditionError":

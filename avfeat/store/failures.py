@@ -54,6 +54,11 @@ def read_failures(store: Location, skip_deleted: bool = False) -> dict[str, Fail
     return {failure.id: failure for failure in sorted(failures, key=lambda failure: failure.id)}
 
 
+def forget_failures_of_deleted_files(store: Location) -> None:
+    for video in read_failures(store).keys() - read_failures(store, skip_deleted=True).keys():
+        forget_failure(store, video)
+
+
 def _exists(path: str) -> bool:
     """A dangling link exists, and so does whatever cannot be checked."""
     if "\\udc" in path:  # A name that is not Unicode was recorded with escapes.

@@ -1,7 +1,9 @@
 """dataset.json: the labels, topics and splits that `prepare` stores beside the features."""
 
+from collections.abc import Collection
+
 import msgspec
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from avfeat.errors import choose
 from avfeat.files import parse_json
@@ -77,6 +79,19 @@ class Dataset(Struct, frozen=True):
         """A split's lists, less the videos that were left out."""
         whole = self.splits[choose("split", name or self.default_split, self.splits)]
         return Split(*([video for video in whole.subset(subset) if video in self.videos] for subset in SUBSETS))
+
+    def without(self, videos: Collection[str]) -> "Dataset":
+        """The dataset with no trace of these videos."""
+        gone = set(videos)
+        return structs.replace(
+            self,
+            videos={video: labels for video, labels in self.videos.items() if video not in gone},
+            splits={
+                name: Split(*([video for video in split.subset(subset) if video not in gone] for subset in SUBSETS))
+                for name, split in self.splits.items()
+            },
+            left_out={video: reason for video, reason in self.left_out.items() if video not in gone},
+        )
 
 
 def read_dataset(store: Location) -> Dataset | None:

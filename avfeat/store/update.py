@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from avfeat.errors import AvfeatError, some
+from avfeat.errors import AvfeatError, counted, some
 from avfeat.files import key_of
 from avfeat.storage import Location, storage_at
 from avfeat.store.catalog import Catalog
@@ -28,7 +28,7 @@ class Dropped:
     videos: int  # how many lose one of those features and get no new version of it
 
     def __str__(self) -> str:
-        return f"the {', '.join(self.features)} features of {self.videos} video{'' if self.videos == 1 else 's'}"
+        return f"the {', '.join(self.features)} features of {counted(self.videos, 'video')}"
 
 
 class Update:

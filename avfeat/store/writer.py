@@ -15,6 +15,7 @@ from avfeat.files import sweep, writing
 from avfeat.storage import Location, storage_at
 from avfeat.store.catalog import Catalog, ShardInfo
 from avfeat.store.commits import commit, merge_recent_segments
+from avfeat.store.drives import drives_of
 from avfeat.store.index import Root
 from avfeat.store.manifest import check_place, write_manifest
 from avfeat.store.places import Place, SpecKeys, conflicts, current, entry_of, spec_keys
@@ -71,6 +72,10 @@ def stored_bytes(video: Video) -> int:
     return video.times.nbytes + sum(sizes)
 
 
+def _record_drives(catalog: Catalog, entries: Sequence[Entry]) -> None:
+    catalog.root.drives = sorted({*catalog.root.drives, *drives_of(entry.source.path for entry in entries)})
+
+
 class Writer:
     """Gathers finished videos and writes them as shards: by size, by age, and however the block ends.
 
@@ -120,7 +125,7 @@ class Writer:
             self._write(self._waiting[kind])
             del self._waiting[kind]
         if self._moves:
-            commit(self.store, lambda catalog: [catalog.move(entry.id, entry.source) for entry in self._moves])
+            commit(self.store, self._enter_moves)
             self._moves = []
         if self._videos:
             merge_recent_segments(self.store)
@@ -162,9 +167,15 @@ class Writer:
         self.replaced += replaced
         return True
 
+    def _enter_moves(self, catalog: Catalog) -> None:
+        _record_drives(catalog, self._moves)
+        for entry in self._moves:
+            catalog.move(entry.id, entry.source)
+
     def _enter(self, catalog: Catalog, shard: str, size: int, table: Table) -> list[str]:
         """Put a shard's videos in the catalog. Returns the ids that held another file."""
         replaced = []
+        _record_drives(catalog, table.entries)
         catalog.set_shard(shard, ShardInfo(size, len(table.entries), table.features, table.precision))
         for position, written in enumerate(table.entries):
             entry, places = structs.replace(written, revision=catalog.root.revision + 1), catalog.places(written.id)
