@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from avfeat.api.doctor import doctor
     from avfeat.api.embed_text import embed_text
     from avfeat.api.evaluate import evaluate
+    from avfeat.api.experiment import experiment
     from avfeat.api.export import export
     from avfeat.api.extract import extract
     from avfeat.api.extractor import Extractor
@@ -37,6 +38,7 @@ __all__ = [
     "doctor",
     "embed_text",
     "evaluate",
+    "experiment",
     "export",
     "extract",
     "info",

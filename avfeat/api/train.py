@@ -82,7 +82,7 @@ def _claim(folder: Path, record: run.Record, overwrite: bool) -> None:
     if overwrite:
         for name in (run.WEIGHTS, run.CHECKPOINT, run.LOG, run.CURVES):
             (folder / name).unlink(missing_ok=True)
-    elif (folder / run.RECORD).exists():
+    elif (folder / run.WEIGHTS).exists() or (folder / run.CHECKPOINT).exists():  # Otherwise nothing can be lost.
         old, new = (_flat(each) for each in (run.read_record(folder), record))
         if changed := [key for key in new if old.get(key, new[key]) != new[key]]:
             raise AvfeatError(

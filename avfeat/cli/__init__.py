@@ -22,6 +22,7 @@ COMMANDS = (
     "train",
     "score",
     "evaluate",
+    "experiment",
     "reel",
     "report",
     "export",

@@ -23,7 +23,7 @@ from avfeat.cli import options, printing
     help="How to adapt to each video.  [default: look-alikes for blend, hallucination for jav and umt]",
 )
 @click.option("--topic", metavar="NAME", help="Use this topic's detector for every video.")
-@options.settings("Change inner_steps, inner_rate or baseline_rate.")
+@options.settings("Change inner_steps, inner_rate, baseline_rate or pull.")
 @click.option("--format", type=click.Choice(["avfeat", "qvhighlights"]), help="qvhighlights writes a submission.")
 @options.features("The CLIP for a prompt, or the card files that a run was trained with.")
 @options.weights

@@ -32,6 +32,7 @@ class Definition:
     moment_metrics: Sequence[MomentMetric] = ()  # of the windows predicted for a query
     recognises: Callable[[Path], bool] = lambda path: False  # whether a file or folder holds these annotations
     pipeline: str = "default"  # the recipe for its features and training settings
+    topics: Sequence[str] = ()  # in the order of the papers' tables, if that is not alphabetical
     clip_seconds: float = 2.0
     # For a dataset with irregular clips: clips like its own for any other video, from its frame count and rate.
     ranges_for: Callable[[int, float], np.ndarray] | None = None

@@ -31,6 +31,7 @@ class Prediction(Struct, gc=False):
     split: str = ""
     subset: str = ""
     trained_on: bool = False
+    adaptation: str = ""
     # A submission's names for the video, scores and moments
     vid: str = ""
     pred_saliency_scores: list[float] = []

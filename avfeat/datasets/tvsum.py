@@ -181,6 +181,7 @@ DATASET = Definition(
     read=read,
     recognises=_recognises,
     pipeline="tvsum",
+    topics=("VT", "VU", "GA", "MS", "PK", "PR", "FM", "BK", "BT", "DS"),
     metrics=protocol.METRICS,
     layouts={
         "umt": Layout(

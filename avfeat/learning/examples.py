@@ -56,12 +56,14 @@ class Inputs:
             sound=sum(specs[name].width for name in self.second) or 1,
             topics=len(self.topics),
         )
-        self.statistics: dict[str, Tensor] = {}  # of the training videos: each feature's `mean` and `length`
+        self.statistics: dict[str, Tensor] = {}  # of the training videos: each feature's `mean`, `length` and `signed`
 
     def fit(self, store: Store, videos: Sequence[str]) -> None:
         """The mean is most of each raw vector, and would hide what varies."""
         sample = evenly(videos, _VIDEOS_FOR_STATISTICS)
         for name in self.specs:
+            if self.settings.root and any(video.features[name].min() < 0 for video in store.read_all(sample, [name])):
+                self.statistics[f"signed.{name}"] = torch.ones(())
             if self.settings.scale == "corpus":
                 lengths = [self._rooted(video, name).norm(dim=1).mean() for video in store.read_all(sample, [name])]
                 self.statistics[f"length.{name}"] = torch.stack(lengths).mean()
@@ -96,8 +98,11 @@ class Inputs:
         return rows * (self.settings.length / self.statistics.get(f"length.{name}", lengths).clamp(min=1e-12))
 
     def _rooted(self, video: Video, name: str) -> Tensor:
+        """Square roots even out features that are never negative. They only distort an embedding such as CLIP's."""
         rows = torch.from_numpy(video.features[name])
-        return rows.abs().sqrt_().copysign_(rows) if self.settings.root else rows
+        if not self.settings.root or f"signed.{name}" in self.statistics:
+            return rows
+        return rows.abs().sqrt_().copysign_(rows)
 
 
 class Corpus:

@@ -27,3 +27,9 @@ class Clips(NamedTuple):
 def clip_mean(values: Tensor, mask: Tensor) -> Tensor:
     """Each video's mean of (videos, clips) values over the clips in `mask`; 0 if there are none."""
     return (values * mask).sum(1) / mask.sum(1).clamp(min=1)
+
+
+def centred(rows: Tensor, mask: Tensor) -> tuple[Tensor, Tensor]:
+    """(videos, clips, width) rows less their video's mean, with zeros for padding; and that mean, as one clip."""
+    mean = (rows * mask[..., None]).sum(1, keepdim=True) / mask.sum(1)[:, None, None]
+    return (rows - mean) * mask[..., None], mean

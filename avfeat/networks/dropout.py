@@ -5,7 +5,7 @@ from torch import Tensor, nn
 
 
 class Dropout(nn.Dropout):
-    """Draws one random byte an element, so the rate is rounded down to a multiple of 1/256."""
+    """Draws one random byte per element, so the rate is rounded down to a multiple of 1/256."""
 
     def forward(self, x: Tensor) -> Tensor:
         if not self.training or x.device.type != "cpu" or not 1 / 256 <= self.p < 1:

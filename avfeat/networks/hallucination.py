@@ -10,6 +10,15 @@ from avfeat.networks.clips import Clips, clip_mean
 Streams = tuple[Tensor, Tensor]  # picture and sound, each (videos, clips, width)
 
 
+def widen_start(projection: nn.Linear, gain: float) -> None:
+    """Draw an input projection's weights with a deviation of `gain` over the root of its width.
+
+    A LayerNorm follows, so only the weights' direction matters, and an SGD step turns small weights furthest. From
+    the usual start, which shrinks as features get wider, the paper's rate of 0.1 overshoots.
+    """
+    nn.init.normal_(projection.weight, std=gain / projection.out_features**0.5)
+
+
 class Hallucinator(nn.Module):
     """A self-attention layer with a skip, between two linear layers."""
 

@@ -7,15 +7,17 @@ from torch import Tensor, nn
 from avfeat.networks.attention import SelfAttention, attend
 from avfeat.networks.clips import Shape
 from avfeat.networks.dropout import Dropout
-from avfeat.networks.hallucination import Hallucinating
+from avfeat.networks.hallucination import Hallucinating, widen_start
 
 
 class Encoder(nn.Module):
-    """One modality's self-attention. The closing LayerNorm is what makes adapting at a rate of 0.1 safe."""
+    """One modality's self-attention. Adapting at a rate of 0.1 needs the closing LayerNorm."""
 
     def __init__(self, features: int, width: int, dropout: float, input_dropout: float) -> None:
         super().__init__()
-        self.project = nn.Sequential(Dropout(input_dropout), nn.Linear(features, width))
+        projection = nn.Linear(features, width)
+        widen_start(projection, gain=0.45)
+        self.project = nn.Sequential(Dropout(input_dropout), projection)
         self.attention = SelfAttention(width, dropout)
         self.norm = nn.LayerNorm(width)
 

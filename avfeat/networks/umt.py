@@ -1,12 +1,14 @@
 """UMT: Unified Multi-modal Transformers (Liu et al., 2022), without its text branch. Every layer is pre-LayerNorm."""
 
+from typing import cast
+
 import torch
 from torch import Tensor, nn
 
 from avfeat.networks.attention import attend
 from avfeat.networks.clips import Shape
 from avfeat.networks.dropout import Dropout
-from avfeat.networks.hallucination import Hallucinating
+from avfeat.networks.hallucination import Hallucinating, widen_start
 
 MOST_CLIPS = 512  # learned positions; longer videos are scored in windows
 
@@ -26,10 +28,9 @@ class Attention(nn.Module):
         self.heads, self.dropout = heads, Dropout(dropout)
 
     def forward(self, query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None = None) -> Tensor:
-        dropout = self.dropout.p * self.training
-        return self.dropout(
-            self.out(attend(self.query(query), self.key(key), self.value(value), mask, self.heads, dropout))
-        )
+        dropout = self.dropout.p if self.training else 0.0
+        attended = attend(self.query(query), self.key(key), self.value(value), mask, self.heads, dropout)
+        return self.dropout(self.out(attended))
 
 
 class FeedForward(nn.Sequential):
@@ -41,6 +42,10 @@ class FeedForward(nn.Sequential):
 
     def forward(self, x: Tensor) -> Tensor:
         return x + super().forward(x)
+
+    @property
+    def out(self) -> nn.Linear:
+        return cast(nn.Linear, self[4])
 
 
 class EncoderLayer(nn.Module):
@@ -118,19 +123,21 @@ class UMT(Hallucinating):
         self.query_positions, self.key_positions = Positions(width), Positions(width)
         self.decoders = nn.ModuleList(DecoderLayer(width, heads, dropout) for _ in range(decoders))
         self.head = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, 1))
+        self._initialise()
+
+    def _initialise(self) -> None:
         for parameter in self.parameters():
             if parameter.ndim > 1:
                 nn.init.xavier_uniform_(parameter)
         # At full size the random branches drown the features, which a short schedule never undoes.
-        ends = [
-            m.out if isinstance(m, Attention) else m[4]
-            for m in self.modules()
-            if isinstance(m, Attention | FeedForward)
-        ]
-        for layer, gain in [*((end, 0.1) for end in ends), (self.head[1], 0.2), *((e.project[1], 1) for e in encoders)]:
-            assert isinstance(layer, nn.Linear)
-            nn.init.xavier_uniform_(layer.weight, gain)
-            nn.init.zeros_(layer.bias)
+        for module in self.modules():
+            if isinstance(module, Attention | FeedForward):
+                _start_small(module.out, gain=0.1)
+            elif isinstance(module, Encoder):
+                projection = cast(nn.Linear, module.project[1])
+                widen_start(projection, gain=0.95)
+                nn.init.zeros_(projection.bias)
+        _start_small(cast(nn.Linear, self.head[1]), gain=0.2)
 
     def primary(self, picture: Tensor, sound: Tensor, mask: Tensor) -> Tensor:
         x = fused = self.bottleneck((picture, sound), mask)
@@ -138,3 +145,8 @@ class UMT(Hallucinating):
         for decoder in self.decoders:
             x = decoder(x, fused, *positions, mask)
         return self.head(x).squeeze(-1)
+
+
+def _start_small(layer: nn.Linear, gain: float) -> None:
+    nn.init.xavier_uniform_(layer.weight, gain)
+    nn.init.zeros_(layer.bias)

@@ -163,7 +163,7 @@ def test_an_adaptation_whose_last_step_overshoots_is_undone_though_its_scores_lo
     net, (video,) = network("jav").float(), examples([9])
     clips, _ = collate([video], "cpu")
     result = adapt_by_hallucination(net, clips, 1, 3.0)
-    assert result.losses[1] > 2 * result.losses[0]
+    assert result.losses[1] > 1.2 * result.losses[0]
     assert not Adaptation(result.logits).went_wrong(net(clips), clips.mask)  # Only the loss gives it away.
     (found,) = method(inner_rate=3, inner_steps=1).predict_videos(Detector(net), [video], "hallucination", "cpu")
     assert found.reverted

@@ -7,8 +7,28 @@ import torch
 import avfeat
 from avfeat.learning.methods import stacking
 from avfeat.learning.run import load_run
+from avfeat.networks.look_alikes import toward_look_alikes
 from tests.helpers import planted_store, video, write_store
 from tests.learning.tiny import batch, network, one
+
+
+def halfway_to_look_alikes(rows, values):
+    size = len(rows)
+    if size < 3:
+        return values
+    unit, others = rows / np.linalg.norm(rows, axis=1, keepdims=True), ~np.eye(size, dtype=bool)
+    cosines = (unit @ unit.T)[others].reshape(size, -1)
+    likeness = np.exp((cosines - cosines.max()) / max(cosines.std(), 1e-3))
+    return (values + [np.average(values[others[i]], weights=likeness[i], axis=0) for i in range(size)]) / 2
+
+
+def test_other_networks_adapt_by_moving_the_features_toward_their_look_alikes():
+    clips = batch([9, 2, 6])
+    moved = toward_look_alikes(clips, 0.5)
+    for row in range(3):
+        for before, after in zip(one(clips, row)[:2], one(moved, row)[:2], strict=True):
+            x = before[0].numpy()
+            np.testing.assert_allclose(after[0], halfway_to_look_alikes(x - x.mean(0), x), atol=1e-8)
 
 
 @pytest.mark.parametrize("adapt", [False, True])
@@ -22,17 +42,14 @@ def test_scores_follow_the_equations_whatever_shares_the_batch(adapt):
         size, expected = own.mask.shape[1], -1.0
         place = 0.2 * np.cos(np.pi * own.position[0].numpy()[:, None] * [1, 2, 3, 4])
         streams = (own.picture[0].numpy(), place, 2), (own.sound[0].numpy() * (row != 3), place[:, :0], 3)
-        for (x, extra, typical), head in zip(streams, net.heads, strict=True):
+        for (x, extra, typical), head, across in zip(streams, net.heads, net.across, strict=True):
             rows = np.hstack([(x - x.mean(0)) / np.sqrt(x.var(0).sum() + 0.03 * typical), extra - extra.mean(0)])
-            order = rows @ (weights := head.detach().numpy())
-            if adapt and size > 1 and rows.any():
-                unit = rows / np.linalg.norm(rows, axis=1, keepdims=True)
-                cosines = (unit @ unit.T)[others := ~np.eye(size, dtype=bool)].reshape(size, -1)
-                likeness = np.exp((cosines - cosines.max()) / max(cosines.std(), 1e-3))
-                order = (order + [np.average(order[others[i]], weights=likeness[i]) for i in range(size)]) / 2
+            order, absolute = rows @ (weights := head.detach().numpy()), x @ across.detach().numpy()
+            if adapt and rows.any():
+                order, absolute = halfway_to_look_alikes(rows, order), halfway_to_look_alikes(rows, absolute)
             blur = np.exp(-0.5 * ((np.arange(size)[:, None] - np.arange(size)) / (0.2 * min(size, 7))) ** 2)
             mean = np.hstack([x.mean(0) / typical**0.5, extra.mean(0)])
-            expected = expected + blur @ order / blur.sum(1) + 0.3 * mean @ weights
+            expected = expected + blur @ order / blur.sum(1) + absolute + 0.3 * mean @ weights
         np.testing.assert_allclose(together[row, :size], expected, atol=1e-8)
 
 

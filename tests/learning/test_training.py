@@ -104,7 +104,7 @@ def test_a_network_a_topic_and_every_adaptation(tmp_path, planted):
     )
     assert {line["topic"] for line in run.log} == {"cats", "dogs"}
     weights = (run.path / "weights.safetensors").read_bytes()
-    for adaptation in ("none", "hallucination", "tent", "eata", "pseudo-label"):
+    for adaptation in ("none", "hallucination", "tent", "eata", "pseudo-label", "look-alikes"):
         assert held_out_figure(tmp_path, *planted, run.path, adapt=adaptation) > 75
     lines = {line.video: line for line in avfeat.score(planted[0], tmp_path / "all.jsonl", run=run.path).videos}
     assert (lines["dogs/03.mp4"].adaptation, lines["dogs/01.mp4"].adaptation, len(lines)) == (

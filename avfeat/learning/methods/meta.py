@@ -11,7 +11,7 @@ from torch import Tensor
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from avfeat.errors import some
-from avfeat.learning.adaptation import BASELINES, Adaptation, adapt_by_hallucination
+from avfeat.learning.adaptation import Adaptation, adapt_by_hallucination
 from avfeat.learning.examples import collate
 from avfeat.learning.inference import Detector
 from avfeat.learning.method import Epoch, Stage, Task
@@ -34,8 +34,8 @@ class MetaSettings(AdaptingSettings, frozen=True):
 
 class HighlightTTA(Adapting[MetaSettings]):
     settings_type: ClassVar[type[Settings]] = MetaSettings
-    adaptations = ("hallucination", *BASELINES)
-    scoring_settings = ("inner_steps", "inner_rate", "baseline_rate")
+    adaptations = ("hallucination", *Adapting.adaptations)
+    scoring_settings = ("inner_rate", *Adapting.scoring_settings)
 
     def check_network(self, network: Any) -> None:
         if not isinstance(network, Hallucinating):
@@ -76,7 +76,7 @@ class HighlightTTA(Adapting[MetaSettings]):
         return verdict
 
     def adapt(self, detector: Detector, adaptation: str, clips: Clips) -> Adaptation | None:
-        if not clips.has_audio.any():
+        if adaptation != "look-alikes" and not clips.has_audio.any():
             return None
         if adaptation != "hallucination":
             return super().adapt(detector, adaptation, clips)

@@ -1,53 +1,35 @@
-"""Fitting the blend in closed form (Breiman's stacked regressions, 1996).
+"""Fitting the blend in closed form.
 
-Each stream gets a ridge regression at several strengths. Their scores on training videos that they were not fitted to
-then decide how much each counts, how far scores are smoothed, and how they become probabilities.
+Picture and sound each get ridge regressions within videos and, from a user's labels, across them. Their scores on
+videos that they were not fitted to decide how much each counts, how far scores are smoothed, and how they become
+probabilities.
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from functools import partial
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
 from msgspec import structs
-from scipy.optimize import minimize, nnls
-from scipy.special import expit
 from torch import Tensor
 
 from avfeat.errors import AvfeatError
-from avfeat.learning.examples import collate
+from avfeat.learning import mixing, regressions
+from avfeat.learning.examples import evenly
 from avfeat.learning.inference import BatchPrediction, Detector
-from avfeat.learning.method import Method, Stage, Task
+from avfeat.learning.method import Epoch, Method, Stage, Task
+from avfeat.learning.mixing import HeldOut, Mix, Terms
+from avfeat.learning.regressions import FOLDS, Across, Window
 from avfeat.learning.settings import Settings, Share
-from avfeat.networks.blend import smooth, streams, variance
+from avfeat.networks.blend import Blend, raw_streams, streams, variance
 from avfeat.networks.clips import Clips
 from avfeat.store.labels import Labels
 
 MOST_WIDTH = 8192  # of a stream: each fold holds a square matrix this wide
-STRENGTHS = (0.1, 0.4, 1.6)  # Each video weighs 1, and its rows have length 1.
 SMOOTHINGS = (0.03, 0.06, 0.015, 0.005, 0.0)  # The first is the prior.
-_FOLDS = 5
-_PRIOR = np.array([[0, 1, 0], [0, 0.5, 0]]).ravel()  # by stream and strength
-_PRIOR_WEIGHT = 0.5  # about the evidence of five videos
 _WINDOWS_FOR_VARIANCE = 256
-_LEAST_DEVIATION = 0.1  # of a video's targets
-_LEAST_SLOPE = 0.1  # Held-out scores that tell nothing still give an order.
-
-_Window = tuple[str, int, int]  # a video, the first clip, and the fold
-
-
-@dataclass(frozen=True)
-class _HeldOut:
-    """One window's scores by every regression, none of them fitted to it."""
-
-    orders: Tensor  # (clips, regressions)
-    levels: Tensor  # (regressions,)
-    target: Tensor
-
-    def smoothed(self, share: float, longest: Tensor) -> Tensor:
-        return smooth(self.orders[None], torch.ones(1, len(self.target), dtype=torch.bool), share, longest)[0]
+_ENOUGH_TO_JUDGE = 5  # videos with highlights
 
 
 class StackingSettings(Settings, frozen=True):
@@ -61,6 +43,7 @@ class StackingSettings(Settings, frozen=True):
 class Stacking(Method[StackingSettings]):
     settings_type: ClassVar[type[Settings]] = StackingSettings
     adaptations = ("look-alikes",)
+    unlabelled_videos = 128
 
     @property
     def per_topic(self) -> bool:
@@ -78,6 +61,10 @@ class Stacking(Method[StackingSettings]):
         target = (1 - share) * np.array(labels.target) + share * votes / votes.max()
         return structs.replace(labels, target=target.tolist())
 
+    def check_network(self, network: Any) -> None:
+        if not isinstance(network, Blend):
+            raise ValueError('the method "stacking" needs a subclass of Blend')
+
     def stages(self, task: Task) -> list[Stage]:
         shape = task.corpus.inputs.shape
         if (width := max(shape.picture, shape.sound)) > MOST_WIDTH:
@@ -93,111 +80,126 @@ class Stacking(Method[StackingSettings]):
             return BatchPrediction(network(clips))
         return BatchPrediction(network(clips, adapt=True), unadapted=network(clips))
 
+    def verdict(self, log: Sequence[Epoch], dataset: str) -> str:
+        shares = [line.facts["in order"] for line in log if "in order" in line.facts]
+        if not shares:
+            return (
+                "There are too few labels to check it on any that it did not learn from. "
+                "Mark highlights in two or more videos to find out how well it does."
+            )
+        share = float(np.mean(shares))
+        if share >= 0.85:
+            meaning = "That is good."
+        elif share >= 0.65:
+            meaning = "That is useful, and more labels should improve it."
+        else:
+            meaning = "That is little better than guessing. Add more labels, of one kind of moment."
+        videos = sum(line.facts.get("videos with highlights", 0) for line in log)
+        if videos < _ENOUGH_TO_JUDGE:
+            meaning += f" With highlights in only {videos} {'video' if videos == 1 else 'videos'}, the figure is rough."
+        return (
+            f"On labels that it had not learned from, it ranked a highlight above other footage {share:.0%} of the "
+            f"time, where guessing gives 50%. {meaning}"
+        )
+
     def _epoch(self, task: Task, random: np.random.Generator) -> Iterator[dict[str, float]]:
         with torch.no_grad():
-            error = _fit(task, random)
+            error = self._fit(task, random)
         yield {"held-out error": error}
 
+    def _fit(self, task: Task, random: np.random.Generator) -> float:
+        network, labels = task.network, task.corpus.labels
+        users_own = all(labels[video].marked for video in task.fit)
+        windows = regressions.windows_of(task, self.settings.window, random)
+        labelled = [window for window in windows if window.labelled]
+        network.variances.copy_(_typical_variances(task, evenly(labelled, _WINDOWS_FOR_VARIANCE)))
+        within = regressions.within_videos(task, labelled)
+        if users_own:
+            across = regressions.across_videos(task, windows)
+        else:
+            windows, across = labelled, [[Across(torch.zeros(len(head)), 0.0) for head in network.across]] * (FOLDS + 1)
+        held_out = [
+            _held_out(network, window, clips, within[window.fold], across[window.fold])
+            for window, clips in regressions.read(task, _judgeable(windows))
+        ]
+        longest = max(len(window.target) for window in labelled)
+        smoothings = self._smoothings(labelled, longest, users_own)
+        mix = mixing.best_mix(held_out, smoothings, longest, self.settings.stack)
+        terms = mixing.calibrate(held_out, mix, users_own)
+        _set_weights(network, within[-1], across[-1], mix, terms)
+        if users_own and not any(regression.weights.any() for regression in across[-1]):
+            raise AvfeatError(
+                "The highlights have the same features as the rest, so there is nothing to learn. "
+                "Mark moments that look or sound different from what you do not want."
+            )
+        task.facts.update(_facts([scores for scores in held_out if scores.window.labelled], mix, terms))
+        task.facts["videos with highlights"] = sum(any(labels[video].target) for video in task.fit)
+        return mix.error
 
-def _fit(task: Task, random: np.random.Generator) -> float:
-    """Returns the held-out squared error, as a share of the targets' variance within videos."""
-    network, windows = task.network, _windows(task, random)
-    network.variances.copy_(_typical_variances(task, windows[:: -(-len(windows) // _WINDOWS_FOR_VARIANCE)]))
-    *by_fold, on_all = _regressions(task, windows)
-    held_out = []
-    for (_, _, fold), (clips, target) in zip(windows, _read(task, windows), strict=True):
-        pairs = zip(network.designs(clips), by_fold[fold], strict=True)
-        scores = torch.cat([torch.cat(design, 1)[0] @ weights for design, weights in pairs], 1).cpu()
-        held_out.append(_HeldOut(scores[:-1], scores[-1], target.cpu()))
-    longest = torch.tensor(float(max(len(each.target) for each in held_out)))
-    shares = SMOOTHINGS if task.corpus.inputs.settings.smooth else (0.0,)
-    fits = [(*_mix(held_out, share, longest, task.corpus.inputs.settings.stack), share) for share in shares]
-    mix, error, share = min(fits, key=lambda fit: round(fit[1], 6))
-    slope, level, bias = _calibrate(held_out, mix, share, longest)
-    for head, weights, own in zip(network.heads, on_all, mix.view(len(on_all), -1), strict=True):
-        head.copy_(slope * weights @ own.to(weights))
-    for name, value in {"smoothing": share, "longest": longest, "level": level / slope, "bias": bias}.items():
-        network.get_buffer(name).fill_(value)
-    return error
+    def _smoothings(self, windows: Sequence[Window], longest: int, users_own: bool) -> Sequence[float]:
+        """A user's labels may be too few to choose by, so no blur is tried that would wipe out a typical span."""
+        if not self.settings.smooth:
+            return [0.0]
+        if not users_own:
+            return SMOOTHINGS
+        kept = [window.target > 0 for window in windows]
+        spans = sum(int(each[0]) + int((each[1:] & ~each[:-1]).sum()) for each in kept)
+        typical_span = sum(int(each.sum()) for each in kept) / spans
+        return [share for share in SMOOTHINGS if share * longest <= typical_span / 2]
 
 
-def _windows(task: Task, random: np.random.Generator) -> list[_Window]:
-    """Long videos are cut into equal windows. A video stays in one fold, unless it is the only one."""
-    windows = []
-    for number, video in enumerate(random.permutation(task.fit).tolist()):
-        clips, size = task.corpus.store.entry(video).clips, task.corpus.inputs.settings.window
-        starts = np.linspace(0, max(clips - size, 0), -(-clips // size)).astype(int).tolist()
-        windows += [(video, s, (number + n * (len(task.fit) == 1)) % _FOLDS) for n, s in enumerate(starts)]
-    return windows
-
-
-def _read(task: Task, windows: Sequence[_Window]) -> Iterator[tuple[Clips, Tensor]]:
-    held = None
-    for video, start, _ in windows:
-        if video != held:
-            held, example = video, task.corpus[video]
-        clips, target = collate([example.window(start, task.corpus.inputs.settings.window)], task.corpus.device)
-        yield clips, target[0]
-
-
-def _typical_variances(task: Task, windows: Sequence[_Window]) -> Tensor:
+def _typical_variances(task: Task, windows: Sequence[Window]) -> Tensor:
+    """Of each stream within a video, over the videos in which it varies at all."""
     each = torch.stack(
-        [torch.cat([variance(rows, clips.mask) for rows, _ in streams(clips)]) for clips, _ in _read(task, windows)]
+        [
+            torch.cat([variance(rows, clips.mask) for rows, _ in streams(clips)])
+            for _, clips in regressions.read(task, windows)
+        ]
     )
     varied = each > 1e-8
     return torch.where(varied.any(0), each.sum(0) / varied.sum(0), 1.0)
 
 
-def _regressions(task: Task, windows: Sequence[_Window]) -> list[list[Tensor]]:
-    """Each stream's (width, strengths) weights: without each fold in turn, and last from all the videos."""
-    heads = task.network.heads
-    grams = [head.new_zeros(_FOLDS, len(head), len(head)) for head in heads]
-    moments = [head.new_zeros(_FOLDS, len(head)) for head in heads]
-    for (_, _, fold), (clips, target) in zip(windows, _read(task, windows), strict=True):
-        for ([rows], _), gram, moment in zip(task.network.designs(clips), grams, moments, strict=True):
-            gram[fold].addmm_(rows.T, rows, alpha=1 / len(rows))
-            moment[fold].addmv_(rows.T, _standard(target), alpha=1 / len(rows))
-    return [
-        [_ridge(torch.tensordot(kept, gram, 1), kept @ moment) for gram, moment in zip(grams, moments, strict=True)]
-        for kept in 1 - torch.eye(_FOLDS + 1, _FOLDS).to(heads[0])
-    ]
+def _judgeable(windows: Sequence[Window]) -> list[Window]:
+    """The windows whose fold can be left out and still leave a highlight and something else to learn from."""
+    with_highlights = {window.fold for window in windows if window.target.max() > 0}
+    with_others = {window.fold for window in windows if window.target.min() < 1}
+    return [window for window in windows if with_highlights - {window.fold} and with_others - {window.fold}]
 
 
-def _ridge(gram: Tensor, moment: Tensor) -> Tensor:
-    square, column = gram.cpu().double(), moment.cpu().double()[:, None]
-    diagonal, weights = square.diagonal().clone(), []
-    for strength in STRENGTHS:
-        square.diagonal().copy_(diagonal + strength)
-        weights.append(torch.cholesky_solve(column, torch.linalg.cholesky(square)))
-    return torch.cat(weights, 1).to(gram)
+def _held_out(network: Blend, window: Window, clips: Clips, within: list[Tensor], across: list[Across]) -> HeldOut:
+    orders, levels = [], []
+    for ([rows], [mean]), weights in zip(network.designs(clips), within, strict=True):
+        orders.append((rows @ weights).cpu())
+        levels.append((mean @ weights)[0].cpu())
+    scores = [rows.cpu() @ own.weights + own.offset for [rows], own in zip(raw_streams(clips), across, strict=True)]
+    return HeldOut(window, torch.cat(orders, 1), torch.cat(levels), torch.stack(scores, 1))
 
 
-def _standard(target: Tensor) -> Tensor:
-    return (target - target.mean()) / (target.std(correction=0) + _LEAST_DEVIATION)
+def _set_weights(network: Blend, within: list[Tensor], across: list[Across], mix: Mix, terms: Terms) -> None:
+    order = max(terms.order, 1e-6)  # The heads also carry the level, so they cannot be zero.
+    for head, weights, own in zip(network.heads, within, mix.weights.view(len(within), -1), strict=True):
+        head.copy_(order * weights @ own.to(weights))
+    network.bias.fill_(terms.bias)
+    for head, regression, slope in zip(network.across, across, (terms.picture, terms.sound), strict=True):
+        head.copy_(slope * regression.weights)
+        network.bias.add_(slope * regression.offset)
+    network.smoothing.fill_(mix.smoothing)
+    network.longest.copy_(mix.longest)
+    network.level.fill_(terms.level / order)
 
 
-def _mix(held_out: Sequence[_HeldOut], share: float, longest: Tensor, stack: bool) -> tuple[Tensor, float]:
-    """The regressions' weights, none negative and drawn toward the prior, and the error that they leave."""
-    x = torch.cat([each.smoothed(share, longest) / len(each.target) ** 0.5 for each in held_out]).double().numpy()
-    y = torch.cat([_standard(each.target) / len(each.target) ** 0.5 for each in held_out]).double().numpy()
-    pull = _PRIOR_WEIGHT**0.5 * np.eye(len(_PRIOR))
-    mix = nnls(np.vstack([x, pull]), np.concatenate([y, pull @ _PRIOR]))[0] if stack else _PRIOR
-    mix = mix if mix.any() else _PRIOR
-    return torch.from_numpy(mix).float(), float(np.square(x @ mix - y).sum() / max(y @ y, 1e-9))
-
-
-def _calibrate(held_out: Sequence[_HeldOut], mix: Tensor, share: float, longest: Tensor) -> list[float]:
-    """A logistic regression of the targets on a clip's order, its video's level and 1 (Platt, 1999)."""
-    orders = torch.cat([each.smoothed(share, longest) @ mix for each in held_out])
-    levels = torch.cat([(each.levels @ mix).expand(len(each.target)) for each in held_out])
-    x, y = np.column_stack([orders, levels, np.ones(len(orders))]), np.concatenate([e.target for e in held_out])
-    prior, firmness = np.array([1.0, 1.0, 0.0]), np.array([1.0, 1.0, 0.0])
-
-    def loss(terms: np.ndarray) -> tuple[float, np.ndarray]:
-        logits, away = x @ terms, firmness * (terms - prior)
-        return (np.logaddexp(0, logits) - y * logits).sum() + away @ away / 2, x.T @ (expit(logits) - y) + away
-
-    return minimize(loss, prior, jac=True, bounds=[(_LEAST_SLOPE, None), (0, None), (None, None)]).x.tolist()
+def _facts(held_out: Sequence[HeldOut], mix: Mix, terms: Terms) -> dict[str, float]:
+    """For the verdict: how often a held-out highlight outranks another clip, if there are both."""
+    if not held_out:
+        return {}
+    target = np.concatenate([scores.window.target for scores in held_out])
+    highlight = target > (target.min() + target.max()) / 2
+    if not highlight.any():
+        return {}
+    logits = np.concatenate([mixing.values_of(scores, mix) @ terms for scores in held_out])
+    weight = np.concatenate([scores.window.weight for scores in held_out])
+    return {"in order": mixing.share_in_order(logits, highlight, weight)}
 
 
 METHOD = Stacking

@@ -16,8 +16,9 @@ from avfeat.learning.examples import collate
 from avfeat.learning.inference import BatchPrediction, Detector
 from avfeat.learning.method import Method, Stage, Task
 from avfeat.learning.run import prefixed, under
-from avfeat.learning.settings import Amount, GradientSettings, Settings, Whole
+from avfeat.learning.settings import Amount, GradientSettings, Settings, Share, Whole
 from avfeat.networks.clips import Clips, clip_mean
+from avfeat.networks.look_alikes import toward_look_alikes
 
 _FISHER_VIDEOS = 32
 
@@ -27,6 +28,7 @@ class AdaptingSettings(GradientSettings, frozen=True):
     adapt: str = "none"
     inner_steps: Count = 3
     baseline_rate: Amount = 0.1
+    pull: Share = 0.5
 
 
 class SupervisedSettings(AdaptingSettings, frozen=True):
@@ -37,10 +39,10 @@ S = TypeVar("S", bound=AdaptingSettings)
 
 
 class Adapting(Method[S]):
-    """What this method shares with Highlight-TTA: clip labels, and adaptation by TENT, EATA or pseudo-labels."""
+    """What this method shares with Highlight-TTA: clip labels, and the adaptations that suit any network."""
 
-    adaptations: ClassVar[tuple[str, ...]] = BASELINES
-    scoring_settings: ClassVar[tuple[str, ...]] = ("inner_steps", "baseline_rate")
+    adaptations: ClassVar[tuple[str, ...]] = ("look-alikes", *BASELINES)
+    scoring_settings: ClassVar[tuple[str, ...]] = ("inner_steps", "baseline_rate", "pull")
 
     @property
     def per_topic(self) -> bool:
@@ -72,6 +74,8 @@ class Adapting(Method[S]):
         """None if these videos are not adapted."""
         if adaptation == "none":
             return None
+        if adaptation == "look-alikes":
+            return Adaptation(detector.network(toward_look_alikes(clips, self.settings.pull)))
         settings, fisher = self.settings, under(detector.extras, "fisher.")
         return adapt_by_baseline(
             detector.network, clips, adaptation, settings.inner_steps, settings.baseline_rate, fisher

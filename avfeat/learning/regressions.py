@@ -1,0 +1,157 @@
+"""The blend's ridge regressions, each solved once without each fold of the videos and once on them all."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from math import ceil
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from avfeat.learning.examples import collate, evenly
+from avfeat.learning.method import Task
+from avfeat.networks.blend import raw_streams
+from avfeat.networks.clips import Clips
+
+FOLDS = 5
+STRENGTHS = (0.1, 0.4, 1.6)  # within videos, where each window weighs 1 and its rows have length 1
+_ACROSS_STRENGTH = 2.0  # as a multiple of the rows' variance
+_UNMARKED_WEIGHT = 0.1  # of a window's unmarked clips together, where each marked span weighs 1
+_MOST_UNLABELLED_WINDOWS = 256
+_LEAST_DEVIATION = 0.1  # of a video's targets
+
+
+@dataclass(frozen=True)
+class Window:
+    """A stretch of a video, with what the labels say about each clip."""
+
+    video: str
+    start: int
+    fold: int
+    target: Tensor
+    weight: Tensor  # how much each clip counts across videos
+    labelled: bool  # the labels mention its video
+
+
+@dataclass(frozen=True)
+class Across:
+    """One stream's regression across videos. Its scores have a deviation of 1, and are 0 for a typical other clip."""
+
+    weights: Tensor
+    offset: float
+
+
+def windows_of(task: Task, size: int, random: np.random.Generator) -> list[Window]:
+    """Cut videos into equal windows, and deal the videos into folds, those with highlights first.
+
+    A video stays in one fold, unless no other has a highlight.
+    """
+    labels = task.corpus.labels
+    order = sorted(random.permutation(task.fit).tolist(), key=lambda video: not any(labels[video].target))
+    only_one = sum(any(labels[video].target) for video in order) == 1
+    labelled: list[Window] = []
+    unlabelled: list[Window] = []
+    for number, video in enumerate([*order, *task.unlabelled]):
+        clips = task.corpus.store.entry(video).clips
+        if video in labels:
+            target, marked = np.array(labels[video].target), np.array(labels[video].marked or [1.0] * clips)
+        else:
+            target, marked = np.zeros((2, clips))
+        weight = _weights(target, marked, min(size, clips))
+        for place, start in enumerate(np.linspace(0, max(clips - size, 0), ceil(clips / size)).astype(int).tolist()):
+            window = Window(
+                video=video,
+                start=start,
+                fold=(number + place if only_one else number) % FOLDS,
+                target=torch.tensor(target[start : start + size], dtype=torch.float32),
+                weight=torch.tensor(weight[start : start + size], dtype=torch.float32),
+                labelled=video in labels,
+            )
+            (labelled if window.labelled else unlabelled).append(window)
+    return [*labelled, *evenly(unlabelled, _MOST_UNLABELLED_WINDOWS)]
+
+
+def read(task: Task, windows: Sequence[Window]) -> Iterator[tuple[Window, Clips]]:
+    video = None
+    for window in windows:
+        if window.video != video:
+            video, example = window.video, task.corpus[window.video]
+        yield window, collate([example.window(window.start, len(window.target))], task.corpus.device)[0]
+
+
+def standardised(target: Tensor) -> Tensor:
+    return (target - target.mean()) / (target.std(correction=0) + _LEAST_DEVIATION)
+
+
+def within_videos(task: Task, windows: Sequence[Window]) -> list[list[Tensor]]:
+    """From how a clip differs from its video to how its label does.
+
+    Returns each stream's (width, strengths) weights: without each fold in turn, and last from all the videos.
+    """
+    heads = task.network.heads
+    grams = [head.new_zeros(FOLDS, len(head), len(head)) for head in heads]
+    moments = [head.new_zeros(FOLDS, len(head)) for head in heads]
+    for window, clips in read(task, windows):
+        target = standardised(window.target).to(heads[0])
+        for ([rows], _), gram, moment in zip(task.network.designs(clips), grams, moments, strict=True):
+            gram[window.fold].addmm_(rows.T, rows, alpha=1 / len(rows))
+            moment[window.fold].addmv_(rows.T, target, alpha=1 / len(rows))
+    return [
+        [
+            _ridge(_total(gram, left_out), _total(moment, left_out), STRENGTHS).to(gram)
+            for gram, moment in zip(grams, moments, strict=True)
+        ]
+        for left_out in range(FOLDS + 1)
+    ]
+
+
+def across_videos(task: Task, windows: Sequence[Window]) -> list[list[Across]]:
+    """From a clip's own features to its label. Returns each stream's regression, by fold as `within_videos` does."""
+    heads = task.network.across
+    # With a 1 and the target joined to each row, one matrix holds every sum that a regression needs.
+    sums = [head.new_zeros(FOLDS, len(head) + 2, len(head) + 2) for head in heads]
+    for window, clips in read(task, windows):
+        target, weight = window.target.to(heads[0])[:, None], window.weight.to(heads[0])[:, None]
+        for [rows], total in zip(raw_streams(clips), sums, strict=True):
+            joined = torch.cat([rows, torch.ones_like(target), target], 1)
+            total[window.fold].addmm_(joined.T, weight * joined)
+    return [[_across(_total(total, left_out)) for total in sums] for left_out in range(FOLDS + 1)]
+
+
+def _across(sums: Tensor) -> Across:
+    weight, positive = sums[-2, -2], sums[-2, -1]
+    rows, positive_rows = sums[:-2, -2], sums[:-2, -1]
+    nothing = Across(torch.zeros(len(rows)), 0.0)
+    if min(positive, weight - positive) < 1e-6:
+        return nothing
+    scatter = sums[:-2, :-2] - torch.outer(rows, rows) / weight
+    variance = float(scatter.trace() / weight)
+    if variance <= 1e-5 * sums[:-2, :-2].trace() / weight:  # All rows are the same, but for rounding.
+        return nothing
+    [weights] = _ridge(scatter, positive_rows - rows * positive / weight, [_ACROSS_STRENGTH * variance]).T
+    weights /= (weights @ scatter @ weights / weight).sqrt().clamp(min=1e-9)
+    typical_other = (rows - positive_rows) / (weight - positive)
+    return Across(weights.float(), -float(weights @ typical_other))
+
+
+def _weights(target: np.ndarray, marked: np.ndarray, window: int) -> np.ndarray:
+    """Each run of kept or of rejected clips weighs 1. Unmarked clips are probably not highlights, and weigh little."""
+    kind = np.where(marked > 0, 1 + (target > 0), 0)  # unmarked, rejected or kept
+    run = np.cumsum(np.diff(kind, prepend=kind[0]) != 0)
+    marked_in_run = np.bincount(run, marked)[run]
+    return np.where(marked > 0, marked / marked_in_run.clip(min=1e-9), _UNMARKED_WEIGHT / window)
+
+
+def _total(by_fold: Tensor, left_out: int) -> Tensor:
+    """The sum over the folds but one, on the CPU and in double precision."""
+    kept = torch.tensor([fold != left_out for fold in range(FOLDS)]).to(by_fold)
+    return torch.tensordot(kept, by_fold, 1).cpu().double()
+
+
+def _ridge(gram: Tensor, moment: Tensor, strengths: Sequence[float]) -> Tensor:
+    """(width, strengths) weights."""
+    square, weights = gram.clone(), []
+    for strength in strengths:
+        square.diagonal().copy_(gram.diagonal() + strength)
+        weights.append(torch.cholesky_solve(moment[:, None], torch.linalg.cholesky(square)))
+    return torch.cat(weights, 1)
