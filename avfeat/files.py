@@ -19,7 +19,7 @@ MAX_TEXT_BYTES = 256 << 20
 _UNFINISHED = ".avfeat-unfinished-"
 # The names that stores and runs use. A user's results may lie beside them under any other name.
 _OWN_FILES = re.compile(
-    r"(store|dataset|run)\.json|log\.jsonl|curves\.png|shards|removed|failures.*|index.*|queries|\..*|.*\.(safetensors|pt)",
+    r"(store|dataset|run)\.json|log\.jsonl|curves\.png|shards|removed|failures.*|index|index-.*|queries\.npz|\..*|.*\.(safetensors|pt)",
     re.IGNORECASE,
 )
 T = TypeVar("T")

@@ -5,9 +5,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from avfeat.api import score_queries
 from avfeat.api.search import Search
 from avfeat.datasets.choice import Choice, choose_split
-from avfeat.datasets.submission import SubmittedQuery
 from avfeat.errors import AvfeatError, UsageError, choose, some
 from avfeat.files import PathLike, as_list, as_path, refuse_overwriting, write_json_lines
 from avfeat.highlights.scores import ScoredVideo, read_scores
@@ -31,12 +31,13 @@ class Scoring:
 
     @cached_property
     def videos(self) -> list[ScoredVideo]:
-        return read_scores(self.path)
+        return read_scores(self.path, by_query=True)
 
     def records(self) -> list[dict[str, Any]]:
         """One record per clip, for `pandas.DataFrame`."""
         return [
             {"video": line.video, "start": start, "end": end, "score": score}
+            | ({} if line.qid is None else {"qid": line.qid})
             for line in self.videos
             for (start, end), score in zip(line.times, line.scores, strict=True)
         ]
@@ -66,14 +67,20 @@ def score(
     query = Query.of(prompt=prompt, avoid=avoid, run=run, model=model, adapt=adapt, topic=topic, settings=settings)
     search = Search(paths, query, features=features, weights=weights, device=device)
     store = search.videos.store
-    if store is None and (subset or format != "avfeat"):
-        raise UsageError("--subset and --format need a store.")
+    zipped = target.suffix.lower() == ".zip"
+    if store is None and (subset or zipped or format != "avfeat"):
+        raise UsageError("--subset, --format and a .zip for the test server need a store.")
+    if zipped and subset:
+        raise UsageError("The test server's zip holds both val and test. Leave out --subset.")
     read = [*search.videos.paths.values(), *map(as_path, as_list(run))]
     refuse_overwriting(target, [*read, *(path for path in paths if path.is_file() or store is not None)])
-    ids, split = (search.videos.ids, "") if store is None else _choose_videos(store, search, subset, split)
     scoring = Scoring(target)
+    if zipped:
+        score_queries.write_server_zip(search, target, split, lambda ids: _lines(search, ids, "", "", scoring.best))
+        return scoring
+    ids, split = (search.videos.ids, "") if store is None else _choose_videos(store, search, subset, split)
     lines = _lines(search, ids, split, subset or "", scoring.best)
-    write_json_lines(target, lines if store is None or format == "avfeat" else _submission(store, lines))
+    write_json_lines(target, lines if format == "avfeat" else score_queries.as_submission(search, lines))
     scoring.failed.extend(search.failed)
     return scoring
 
@@ -99,12 +106,14 @@ def _lines(search: Search, ids: list[str], split: str, subset: str, best: list[M
     store = search.videos.store
     labels = store.dataset.videos if store is not None and store.dataset else {}
     reverted = []
-    for result in search.results(ids):
+    for asked, result in score_queries.results(search, ids):
         line = ScoredVideo.of(result)
         line.split, line.subset = split, subset
-        if not search.run:
+        if asked:
+            line.qid, line.prompt = asked.qid, asked.text
+        elif not search.run or search.query.prompts:
             line.prompt = str(search.query)
-        if result.video in labels:
+        if result.video in labels and not asked:
             line.labels = labels[result.video].target
         if line.adaptation == "reverted":
             reverted.append(line.video)
@@ -112,15 +121,3 @@ def _lines(search: Search, ids: list[str], split: str, subset: str, best: list[M
         yield line
     if reverted:
         note(f"Adaptation diverged or collapsed on {some(reverted)}, which keep their unadapted scores.")
-
-
-def _submission(store: Store, lines: Iterable[ScoredVideo]) -> Iterator[SubmittedQuery]:
-    if not store.dataset or not any(labels.queries for labels in store.dataset.videos.values()):
-        raise AvfeatError(f"--format qvhighlights needs a dataset with queries; {store.path} has none.")
-    videos = store.dataset.videos
-    return (
-        SubmittedQuery(qid=query.qid, query=query.text, vid=line.video, pred_saliency_scores=line.scores)
-        for line in lines
-        if line.video in videos
-        for query in videos[line.video].queries
-    )

@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from avfeat.api.videos import Videos
 from avfeat.backbones.catalog import backbone_card
 from avfeat.cards import BackboneCard
@@ -30,8 +32,20 @@ class Scorers:
     def for_query(self, query: Query) -> Scorer:
         return AnyOf({str(each): AllOf(self._parts(each)) for each in query.each_prompt()})
 
+    def grounding(self, vector: np.ndarray) -> Scorer:
+        """For the embedding of a text that is known to describe part of each video that it is put to."""
+        card, _ = text_encoder(self.videos.store, self.features, self.weights)
+        return SeenScorer(card.name, vector, vector[None][:0])
+
     def _parts(self, query: Query) -> list[Scorer]:
         parts: list[Scorer] = []
+        if self.run and self.run.method.takes_query and query.prompts:
+            from avfeat.datasets.query_features import encoder_for
+            from avfeat.learning.scoring import check_specs, query_scorer
+
+            check_specs(self.run, self.videos.specs(self.run.record.specs), "this command")
+            (states,) = encoder_for(self.run.record.specs, self.weights).states(query.prompts)
+            return [query_scorer(self.run, states)]
         if self.run:
             parts.append(self._run_scorer(self.run, query))
         if query.prompts:

@@ -39,6 +39,7 @@ def train(
     settings: Mapping[str, Any] | None = None,
     features: str | list[str] | None = None,
     pipeline: PathLike | None = None,
+    weights: Mapping[str, PathLike] | None = None,
     device: str = "auto",
     overwrite: bool = False,
 ) -> Training:
@@ -53,6 +54,7 @@ def train(
         settings=settings or {},
         features=feature_names(features),
         pipeline=pipeline,
+        weights=weights,
     )
     record, method, chosen_device = plan.blueprint.record, plan.blueprint.method, resolve_devices(device)[0]
     plan.blueprint.new_network()  # Refuse impossible settings before anything is written or overwritten.

@@ -24,7 +24,11 @@ from avfeat.cli import options, printing
 )
 @click.option("--topic", metavar="NAME", help="Use this topic's detector for every video.")
 @options.settings("Change inner_steps, inner_rate, baseline_rate or pull.")
-@click.option("--format", type=click.Choice(["avfeat", "qvhighlights"]), help="qvhighlights writes a submission.")
+@click.option(
+    "--format",
+    type=click.Choice(["avfeat", "qvhighlights"]),
+    help="qvhighlights writes a submission; -o NAME.zip writes the test server's file.",
+)
 @options.features("The CLIP for a prompt, or the card files that a run was trained with.")
 @options.weights
 @options.device

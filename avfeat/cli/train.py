@@ -10,14 +10,17 @@ from avfeat.cli import options, printing
 @click.argument("store")
 @options.output("RUN", "The folder for the trained model.")
 @click.option(
-    "--model", metavar="NAME|CARD", help="blend, jav, umt, lowrank, or your own card's .toml file.  [default: blend]"
+    "--model",
+    metavar="NAME|CARD",
+    help="blend, jav, umt, lowrank, moments, or your own card's .toml file.  [default: blend]",
 )
-@click.option("--labels", metavar="FILE", help="A CSV of video,start,end[,score], or of video,topic.")
+@click.option("--labels", metavar="FILE", help="A CSV of video,start,end[,score][,query], or of video,topic.")
 @options.split
 @click.option("--seed", type=int, metavar="N", help="[default: 0]")
 @options.settings("Change a setting; schedule=paper takes the paper's.")
 @options.features("Train on only these of the store's features.")
 @options.pipeline
+@options.weights
 @options.device
 @click.option("--overwrite", is_flag=True, help="Replace a run with other settings.")
 def command(**arguments: Any) -> None:

@@ -53,7 +53,7 @@ def read_labels(
 
 
 def read_store_labels(path: Path, store: Store, *, others_allowed: bool = False) -> Dataset:
-    sources = {video: store.entry(video).source.path for video in store}
+    sources = {entry.id: entry.source.path for entry in store.entries()}
     return read_labels(path, sources, lambda video: store.read(video, []).times, others_allowed=others_allowed)
 
 

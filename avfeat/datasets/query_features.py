@@ -4,6 +4,7 @@ import io
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 
@@ -11,8 +12,9 @@ from avfeat.datasets.layouts import Layout
 from avfeat.datasets.streams import LOAD_ERRORS, path_for
 from avfeat.engines.text import TextEncoder, TextStates, reads_text, text_encoder
 from avfeat.errors import AvfeatError, some
-from avfeat.files import PathLike, cache_dir, key_of, read_bytes, write_bytes
+from avfeat.files import PathLike, cache_dir, key_of, write_bytes
 from avfeat.observer import Progress, note
+from avfeat.storage import Location, storage_at
 from avfeat.store import Spec, Store
 from avfeat.store.labels import Labels, Query
 
@@ -21,9 +23,10 @@ _TEXTS_PER_FILE = 512  # of the cache; also the most that an interruption loses
 _NO_EMBEDDING = np.zeros(0, np.float32)
 
 
-def text_feature(specs: Mapping[str, Spec]) -> str:
+def text_feature(names: Iterable[str]) -> str:
     """The feature whose text tower reads a store's queries. Where none has one, it is CLIP's."""
-    return next((name for name in sorted(specs) if reads_text(name)), "clip")
+    # A stored name is never opened as a card's path: only a user may name code to run.
+    return next((name for name in sorted(names) if not name.lower().endswith(".toml") and reads_text(name)), "clip")
 
 
 def encoder_for(specs: Mapping[str, Spec], weights: Mapping[str, PathLike] | None = None) -> TextEncoder:
@@ -48,8 +51,11 @@ def query_features(
     """Each query's tokens and embedding, by the text tower among `specs`, which default to the store's."""
     specs = specs or store.specs
     imported = {}
-    if all(spec.imported for spec in specs.values()) and (store.path / IMPORTED).is_file():
-        imported = _unpack(read_bytes(store.path / IMPORTED, 1 << 33), {_key(query) for query in queries})
+    if all(spec.imported for spec in specs.values()) and storage_at(store.path).size(IMPORTED):
+        try:
+            imported = _unpack(storage_at(store.path).readable(IMPORTED), {_key(query) for query in queries})
+        except LOAD_ERRORS as error:
+            raise AvfeatError(f"{store.path / IMPORTED} is damaged ({error}). Run `avfeat prepare` again.") from error
     found = [imported.get(_key(query)) for query in queries]
     lacking = [query.text for query, own in zip(queries, found, strict=True) if not own or not own.embedding.size]
     encoded = encode_once(encoder_for(specs, weights), lacking) if lacking else {}
@@ -78,7 +84,7 @@ def encode_once(encoder: TextEncoder, texts: Iterable[str]) -> dict[str, TextSta
     return {text: known[key] for text, key in keys.items()}
 
 
-def import_text(root: Path, layouts: Iterable[Layout], queries: Sequence[Query], store: Path) -> None:
+def import_text(root: Path, layouts: Iterable[Layout], queries: Sequence[Query], store: Location) -> None:
     """Copy the queries' features into the store, from the first of the layouts' folders that `root` has."""
     files = next((each.text for each in layouts if each.text and (root / each.text.pattern).parent.is_dir()), None)
     if not files:
@@ -95,7 +101,7 @@ def import_text(root: Path, layouts: Iterable[Layout], queries: Sequence[Query],
     if absent:
         note(f"avfeat will encode the {len(absent)} queries that have no published text features: {some(absent, 3)}.")
     if found:
-        write_bytes(store / IMPORTED, _pack(found))
+        storage_at(store).put(IMPORTED, _pack(found))
 
 
 def _read_published(path: Path, key: str) -> TextStates:
@@ -127,8 +133,8 @@ def _pack(features: Mapping[str, TextStates]) -> memoryview:
     return buffer.getbuffer()
 
 
-def _unpack(source: Path | bytes, wanted: set[str]) -> dict[str, TextStates]:
-    with np.load(io.BytesIO(source) if isinstance(source, bytes) else source) as file:
+def _unpack(source: Path | BinaryIO, wanted: set[str]) -> dict[str, TextStates]:
+    with np.load(source) as file:
         rows = {key: row for row, key in enumerate(file["keys"].tolist()) if key in wanted}
         if not rows:
             return {}

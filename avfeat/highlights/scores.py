@@ -33,7 +33,7 @@ class ScoredMoment(Struct, frozen=True, omit_defaults=True, gc=False):
 
 
 class ScoredVideo(Struct, omit_defaults=True, gc=False):
-    """One line of the file. Only the first three fields are required; files from 0.1.0 lack the last two."""
+    """One line of the file. Only the first three fields are required; files from 0.1.0 lack the last three."""
 
     video: str = ""
     times: list[tuple[float, float]] = []
@@ -49,6 +49,7 @@ class ScoredVideo(Struct, omit_defaults=True, gc=False):
     trained_on: bool = False
     fingerprint: Fingerprint | None = None
     moments: list[ScoredMoment] | None = None  # those that match, best first
+    qid: int | str | None = None  # For a dataset with queries, there is one line per query, and `prompt` is its text.
 
     @classmethod
     def of(cls, result: Result) -> "ScoredVideo":
@@ -82,7 +83,7 @@ class ScoredVideo(Struct, omit_defaults=True, gc=False):
         ]
 
 
-def read_scores(path: Path) -> list[ScoredVideo]:
+def read_scores(path: Path, *, by_query: bool = False) -> list[ScoredVideo]:
     lines = read_json_lines(path, ScoredVideo, MOST_BYTES)
     if not lines:
         raise AvfeatError(f"{path} holds no scores.")
@@ -93,9 +94,10 @@ def read_scores(path: Path) -> list[ScoredVideo]:
             raise AvfeatError(f"{path}: the scores of {line.video} are missing or not finite.")
         if not _are_spans((moment.start, moment.end) for moment in line.moments or []):
             raise AvfeatError(f"{path}: a moment of {line.video} does not end after it starts.")
-    counts = Counter(line.video for line in lines)
-    if repeated := [video for video, count in counts.items() if count > 1]:
-        raise AvfeatError(f"{path} has more than one line for {some(repeated)}.")
+    counts = Counter((line.video, line.qid if by_query else None) for line in lines)
+    if repeated := [video for (video, _), count in counts.items() if count > 1]:
+        hint = "" if lines[0].qid is None else " It scores a dataset's queries, which only `evaluate` reads."
+        raise AvfeatError(f"{path} has more than one line for {some(repeated)}.{hint}")
     return lines
 
 

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, ClassVar, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
 
 import numpy as np
 from msgspec import Struct
@@ -12,6 +12,7 @@ from torch import Tensor
 
 from avfeat.datasets.registry import definition_of
 from avfeat.errors import AvfeatError, some
+from avfeat.files import PathLike
 from avfeat.learning.examples import Corpus, Example, Inputs
 from avfeat.learning.inference import BatchPrediction, Detector, Prediction, in_windows, pools
 from avfeat.learning.settings import Settings
@@ -20,6 +21,9 @@ from avfeat.networks.clips import Clips
 from avfeat.search.scorer import Scorer
 from avfeat.store import Store
 from avfeat.store.labels import Dataset, Labels
+
+if TYPE_CHECKING:
+    from avfeat.engines.text import TextStates
 
 S = TypeVar("S", bound=Settings)
 
@@ -35,6 +39,7 @@ class Task:
     corpus: Corpus
     dataset: str
     unlabelled: list[str] = field(default_factory=list)  # a sample of the store's other videos
+    weights: Mapping[str, PathLike] = field(default_factory=dict)  # the user's checkpoints, for encoding queries
     facts: dict[str, Any] = field(default_factory=dict)  # What an epoch puts here goes into its line of the log.
 
 
@@ -48,6 +53,7 @@ class Stage:
     epochs: int = 1
     rate: float = 0.0
     weight_decay: float = 0.0
+    anneal: bool = False  # lower the rate each epoch, along half a cosine
     keep_best: bool = False  # end with the weights of the epoch that validated best
 
 
@@ -178,8 +184,10 @@ class Method(ABC, Generic[S]):
         """From every topic's prediction for a video of unknown topic: the topic chosen, if any, and the result."""
         return "", Prediction.mean(list(by_topic.values()))
 
-    def query_scorer(self, detector: Detector, inputs: Inputs, text: str, device: str) -> Scorer:
-        """For a method that takes a query: the scorer for this text."""
+    def query_scorer(
+        self, detector: Detector, inputs: Inputs, text: "TextStates", device: str, overlap: float
+    ) -> Scorer:
+        """For a method that takes a query: the scorer for this text, whose moments overlap by at most that IoU."""
         raise NotImplementedError
 
 

@@ -31,6 +31,7 @@ class Plan:
     store: Store
     labels: dict[str, Labels]  # all that training may see, so none of a test video's
     unlabelled: list[str]  # a sample of the videos that the labels do not mention
+    weights: Mapping[str, PathLike]
 
 
 def plan_run(
@@ -43,6 +44,7 @@ def plan_run(
     settings: Mapping[str, Any],
     features: list[str],
     pipeline: PathLike | None,
+    weights: Mapping[str, PathLike] | None = None,
 ) -> Plan:
     dataset = _dataset(store, labels, model.method_type)
     recipe = read_pipeline(pipeline or definition_of(dataset.name).pipeline)
@@ -75,7 +77,7 @@ def plan_run(
     )
     others = (video for video in store if video not in dataset.videos and _has(store, video, specs))
     unlabelled = sorted(others, key=key_of)[: method.unlabelled_videos] if method.unlabelled_videos else []
-    return Plan(Blueprint(record, model), store, seen, unlabelled)
+    return Plan(Blueprint(record, model), store, seen, unlabelled, weights or {})
 
 
 def check_adaptation(model: str, method: Method, adaptation: str) -> str:

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from scipy.special import expit
 
@@ -14,6 +14,9 @@ from avfeat.learning.settings import convert
 from avfeat.search.results import Detection, Result
 from avfeat.search.scorer import Scorer, result_of
 from avfeat.store import Spec, Video
+
+if TYPE_CHECKING:
+    from avfeat.engines.text import TextStates
 
 
 class RunScorer(Scorer):
@@ -83,9 +86,9 @@ class RunScorer(Scorer):
         return result_of(video, expit(prediction.logits), detection=detection)
 
 
-def query_scorer(run: Run, text: str) -> Scorer:
-    """The scorer for one text, of a run whose method takes a query."""
-    return run.method.query_scorer(run.detectors[""], run.inputs, text, run.device)
+def query_scorer(run: Run, text: "TextStates", overlap: float = 0.0) -> Scorer:
+    """The scorer for one text, of a run whose method takes a query. Its moments overlap by at most that IoU."""
+    return run.method.query_scorer(run.detectors[""], run.inputs, text, run.device, overlap)
 
 
 def check_specs(run: Run, specs: Mapping[str, Spec], where: object) -> None:

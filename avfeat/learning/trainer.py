@@ -63,6 +63,7 @@ class Trainer:
             corpus=self.corpus,
             dataset=self.record.dataset,
             unlabelled=self.plan.unlabelled,
+            weights=self.plan.weights,
         )
         stages = [stage for stage in method.stages(task) if stage.epochs]
         if not stages:
@@ -96,6 +97,8 @@ class Trainer:
     def _run_epoch(self, task: Task, stage: Stage, number: int, optimiser: torch.optim.Optimizer | None) -> Epoch:
         started, losses = time.monotonic(), defaultdict(list)
         task.facts.clear()
+        if optimiser and stage.anneal:
+            optimiser.param_groups[0]["lr"] = stage.rate * (1 + math.cos(math.pi * (number - 1) / stage.epochs)) / 2
         for batch in stage.epoch(self._seed(task.topic, stage.name, number)):
             norm = torch.nn.utils.clip_grad_norm_(task.network.parameters(), _GRADIENT_NORM)
             if not math.isfinite(norm + sum(batch.values())):

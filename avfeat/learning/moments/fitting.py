@@ -1,0 +1,196 @@
+"""Fitting the probe, and turning the training queries into the curves that the span networks learn from.
+
+A query's curves come from a probe that was fitted without its video. Otherwise they would be far better in training
+than on new videos, and the networks would learn to rely on them too much.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from math import ceil
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from avfeat.datasets.targets import window_target
+from avfeat.engines.text import TextStates
+from avfeat.files import key_of
+from avfeat.learning.examples import Corpus
+from avfeat.learning.moments.inputs import Cosine, Tile, clip_features, text_rows, tiles_of
+from avfeat.learning.moments.ridge import logistic, ridge
+from avfeat.networks.moments import MATCHES, Probe, video_curves
+from avfeat.observer import Progress
+from avfeat.store import Video
+from avfeat.store.labels import Query
+
+_FOLDS = 5
+_CLIPS_FOR_COVARIANCE = 8192
+_SHRINKAGE = 10.0  # of the covariance towards its mean variance; full whitening would amplify noise
+_PRESENCE_PRIOR = np.array([1.5, 0.0, 0.0, -2.0])  # With few labels, the cosine decides.
+
+
+@dataclass(frozen=True)
+class Lesson:
+    """A query, and a tile of its video in which it holds."""
+
+    video: str
+    query: Query
+    text: TextStates
+    tile: Tile
+    times: np.ndarray  # (clips, 2) of the tile
+    windows: np.ndarray  # (n, 2) seconds, cut to the tile
+    saliency: Tensor  # (clips,) from 0 to 1
+
+
+@dataclass(frozen=True)
+class Sample:
+    """A lesson as the span networks see it."""
+
+    lesson: Lesson
+    curves: Tensor
+    hints: Tensor
+
+
+def lessons_of(video: Video, query: Query, text: TextStates, window: int) -> list[Lesson]:
+    """One for each tile that holds the middle of one of the query's windows."""
+    windows = np.reshape([(start, end) for start, end in query.windows if end > start], (-1, 2))
+    middles = np.searchsorted(video.times[1:, 0], windows.mean(axis=1), side="right")
+    target = np.mean(query.ratings, axis=0) / 4 if query.ratings else window_target(video.times, query.windows)
+    lessons = []
+    for tile in tiles_of(len(video.times), window):
+        if ((tile.core_first <= middles) & (middles < tile.core_end)).any():
+            times = video.times[tile.first : tile.end]
+            cut = windows.clip(times[0, 0], times[-1, 1])
+            saliency = torch.tensor(target[tile.first : tile.end], dtype=torch.float32)
+            if len(cut := cut[cut[:, 1] > cut[:, 0]]):
+                lessons.append(Lesson(video.id, query, text, tile, times, cut, saliency))
+    return lessons
+
+
+class ProbeFit:
+    """Reads the training videos twice, and keeps only a few numbers per clip and query."""
+
+    def __init__(self, corpus: Corpus, queries: Mapping[str, Sequence[tuple[Query, TextStates]]], window: int) -> None:
+        self.corpus, self.videos, self.probe = corpus, list(queries), Probe()
+        self.lessons: list[Lesson] = []
+        targets = self._read_targets(queries, window)
+        self._texts = text_rows([lesson.text for lesson in self.lessons])
+        self._embedding_width = len(self.lessons[0].text.embedding)
+        fold_of = {video: place % _FOLDS for place, video in enumerate(sorted(self.videos, key=key_of))}
+        self._folds = torch.tensor([fold_of[lesson.video] for lesson in self.lessons])
+        self._held_out = self._solve(targets)
+        self.samples = self._read_curves()
+
+    def _read(self, task: str) -> Iterator[tuple[Video, Tensor]]:
+        with Progress(task, len(self.videos)) as progress:
+            for done, video in enumerate(self.corpus.store.read_all(self.videos, self.corpus.inputs.specs), 1):
+                yield video, clip_features(self.corpus.inputs, video)
+                progress.update(done, f"{done}/{len(self.videos)} videos")
+
+    def _read_targets(self, queries: Mapping[str, Sequence[tuple[Query, TextStates]]], window: int) -> list[Tensor]:
+        """What each text should predict: how its moment differs from the rest of its video, its scene, and hints."""
+        contrasts, scenes, hints, sample = [], [], [], []
+        clips_per_video, random = ceil(_CLIPS_FOR_COVARIANCE / len(self.videos)), np.random.default_rng(0)
+        for video, features in self._read("Fitting the probe"):
+            chosen = torch.from_numpy(random.permutation(len(features))[:clips_per_video])
+            sample.append(features[chosen] - features.mean(0))
+            for query, text in queries[video.id]:
+                for lesson in lessons_of(video, query, text, window):
+                    own, target = features[lesson.tile.first : lesson.tile.end], lesson.saliency
+                    contrasts.append((target - target.mean()) @ own / min(len(own), 4 * float(target.sum()) + 1))
+                    scenes.append(target @ own / target.sum().clamp(min=1e-6))
+                    hints.append(_hints(lesson.windows, video.times))
+                    self.lessons.append(lesson)
+        clips = torch.cat(sample)
+        covariance = clips.T @ clips
+        covariance /= covariance.diagonal().mean().clamp(min=1e-12)
+        covariance.diagonal().add_(_SHRINKAGE)
+        whitened = torch.cholesky_solve(torch.stack(contrasts).T, torch.linalg.cholesky(covariance)).T
+        standardised = torch.tensor(hints, dtype=torch.float32)
+        standardised = (standardised - standardised.mean(0)) / _spread(standardised - standardised.mean(0))
+        return [whitened, torch.stack(scenes), standardised]
+
+    def _solve(self, targets: list[Tensor]) -> Tensor:
+        self.probe.text_mean = self._texts.mean(0)
+        code = self.probe.code(self._texts, self._embedding_width)
+        fits = [ridge(code, target, self._folds) for target in targets]
+        self.probe.weights = torch.cat([fit.weights for fit in fits], 1)
+        self.probe.hint_scales = (code @ fits[-1].weights).square().mean(0).sqrt().clamp(min=0.1)
+        return torch.cat([fit.held_out for fit in fits], 1)
+
+    def _read_curves(self) -> list[Sample]:
+        cosine, strangers = Cosine(self.corpus.inputs, self._embedding_width), self._strangers()
+        numbers = defaultdict(list)
+        for number, lesson in enumerate(self.lessons):
+            numbers[lesson.video].append(number)
+        own, other, of_video, hints = [], {}, [], []
+        for video, features in self._read("Reading the queries' curves"):
+            of_tile = {}
+            for number in numbers[video.id]:
+                tile = self.lessons[number].tile
+                clips = features[tile.first : tile.end]
+                if tile not in of_tile:
+                    of_tile[tile] = video_curves(clips, tile.first, len(features))
+                asked = self.probe.asked(self._held_out[number], cosine.direction(self._texts[number]))
+                own.append(clips @ asked.directions.T)
+                of_video.append(of_tile[tile])
+                hints.append(asked.hints)
+                if (stranger := strangers.get(number)) is not None:
+                    asked = self.probe.asked(self._held_out[stranger], cosine.direction(self._texts[stranger]))
+                    other[number] = clips @ asked.directions.T
+        within = _spread(torch.cat([matches - matches.mean(0) for matches in own]))
+        self.probe.match_scales = torch.stack([within, _spread(torch.cat([*own, *other.values()]))])
+        self._fit_presence(own, other)
+        parts = zip(self.lessons, own, of_video, hints, strict=True)
+        return [Sample(lesson, self.probe.curves(matches, curves), hint) for lesson, matches, curves, hint in parts]
+
+    def _strangers(self) -> dict[int, int]:
+        """For each lesson, one of the same fold whose text is not said of its video, if there is any."""
+        strangers, random = {}, np.random.default_rng(0)
+        for fold in self._folds.unique():
+            numbers = torch.nonzero(self._folds == fold)[:, 0].numpy()
+            for number in numbers.tolist():
+                said = {query.text for query in self.corpus.labels[self.lessons[number].video].queries}
+                tries = random.choice(numbers, 8).tolist()
+                if unsaid := [each for each in tries if self.lessons[each].query.text not in said]:
+                    strangers[number] = unsaid[0]
+        return strangers
+
+    def _fit_presence(self, own: list[Tensor], other: Mapping[int, Tensor]) -> None:
+        """True windows against the best spans of the same length elsewhere in the video, and for another's query."""
+        scales, positives, negatives = self.probe.match_scales[1], [], []
+        for number, (lesson, matches) in enumerate(zip(self.lessons, own, strict=True)):
+            inside = torch.from_numpy(window_target(lesson.times, lesson.windows.tolist()) > 0)
+            if not inside.any():
+                continue
+            length = ceil(int(inside.sum()) / len(lesson.windows))
+            positives.append(matches[inside].mean(0) / scales)
+            if (~inside).any():
+                negatives.append(_best_span(matches[~inside] / scales, length))
+            if number in other:
+                negatives.append(_best_span(other[number] / scales, length))
+        rows = (np.reshape([each.tolist() for each in kind], (-1, MATCHES)) for kind in (positives, negatives))
+        self.probe.presence = torch.from_numpy(logistic(next(rows), next(rows), _PRESENCE_PRIOR)).float()
+
+
+def _hints(windows: np.ndarray, times: np.ndarray) -> list[float]:
+    clip_seconds, seconds = times[0, 1] - times[0, 0], times[-1, 1]
+    starts, ends = windows.T
+    return [
+        np.log((ends - starts) / clip_seconds + 0.5).mean(),
+        windows.mean() / seconds,
+        (starts < clip_seconds).mean(),
+        (ends > seconds - 1.5 * clip_seconds).mean(),
+    ]
+
+
+def _spread(rows: Tensor) -> Tensor:
+    """Each column's root mean square. A column of zeros gives 1, so that dividing by it does no harm."""
+    spread = rows.square().mean(0).sqrt()
+    return torch.where(spread > 1e-9, spread, 1.0)
+
+
+def _best_span(matches: Tensor, length: int) -> Tensor:
+    means = matches.unfold(0, min(length, len(matches)), 1).mean(-1)
+    return means[means.sum(1).argmax()]

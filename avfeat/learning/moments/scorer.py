@@ -1,0 +1,101 @@
+"""A trained `moments` network as a scorer for one text."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from avfeat.engines.text import TextStates
+from avfeat.errors import AvfeatError
+from avfeat.learning.examples import Inputs
+from avfeat.learning.moments.inputs import Cosine, Tile, clip_features, text_rows, tiles_of
+from avfeat.metrics.moments import MOST_WINDOWS, iou
+from avfeat.networks.moments import Moments, all_spans, video_curves
+from avfeat.search.results import Result
+from avfeat.search.scorer import Scorer, moment_of, result_of
+from avfeat.store import Video
+
+_LIKELIEST_SPANS = 512
+_NO_HIT, _SURE_HIT = 0.4, 0.8  # A guess is worth nothing at the first IoU, and all at the second.
+spans_for = lru_cache(maxsize=256)(all_spans)
+
+
+@dataclass(frozen=True)
+class Window:
+    first: int  # clip
+    end: int
+    score: float
+
+
+class MomentScorer(Scorer):
+    """Its moments never overlap. With `overlap`, they may by up to that IoU, as benchmarks' lists of guesses do."""
+
+    exact_times = True
+
+    def __init__(self, network: Moments, inputs: Inputs, text: TextStates, device: str, overlap: float = 0.0) -> None:
+        self.network, self.inputs, self.device, self.overlap = network.eval(), inputs, device, overlap
+        self.tracks = tuple(inputs.specs)
+        row, probe = text_rows([text]).to(device), network.probe
+        if row.shape[1] != len(probe.text_mean):
+            raise AvfeatError("This run was trained on text features of another width. Score the store that it knows.")
+        predicted = probe.code(row, len(text.embedding))[0] @ probe.weights
+        self.asked = probe.asked(predicted, Cosine(inputs, len(text.embedding)).direction(row[0]))
+
+    @torch.no_grad()
+    def score(self, video: Video) -> Result:
+        features = clip_features(self.inputs, video)
+        scores, windows = np.zeros(len(features)), list[Window]()
+        for tile in tiles_of(len(features), self.inputs.settings.window):
+            saliency, found = self._score_tile(features[tile.first : tile.end].to(self.device), tile, len(features))
+            core = slice(int(tile.core_first), int(tile.core_end))
+            scores[core] = saliency[core.start - tile.first : core.stop - tile.first]
+            windows += [each for each in found if tile.core_first <= (each.first + each.end) / 2 < tile.core_end]
+        kept = _without_overlaps(windows, len(features)) if not self.overlap else windows
+        moments = [moment_of(video, video.times[w.first, 0], video.times[w.end - 1, 1], w.score) for w in kept]
+        return result_of(video, scores, moments)
+
+    def _score_tile(self, features: Tensor, tile: Tile, total: int) -> tuple[np.ndarray, list[Window]]:
+        network, spans, clips = self.network, spans_for(len(features)), len(features)
+        matches = features @ self.asked.directions.T
+        curves = network.probe.curves(matches, video_curves(features, tile.first, total))
+        mask = torch.ones(1, clips, dtype=torch.bool, device=self.device)
+        logits, saliency = network(curves[None], self.asked.hints[None], mask, spans.to(self.device))
+        chances, bounds = logits[:, 0].softmax(-1).mean(0).cpu().numpy(), spans.numpy()
+        guesses = best_guesses(bounds, chances, self.overlap)
+        # The order is by the chance of a hit in this video. The scores must also compare across videos, so each is
+        # the chance that its span shows the query at all, held below the one before.
+        means = torch.stack([matches[first:end].mean(0) for first, end in guesses])
+        scores = np.minimum.accumulate(network.probe.present(means).tolist()) * 0.999 ** np.arange(len(guesses))
+        starting, ending = (np.bincount(edges, chances, clips + 1) for edges in bounds.T)
+        inside = np.cumsum(starting - ending)[:-1].clip(min=0)
+        curve = inside + (network.trust * saliency[:, 0].sigmoid().mean(0)).cpu().numpy()
+        pairs = zip(guesses, scores.tolist(), strict=True)
+        windows = [Window(tile.first + first, tile.first + end, score) for (first, end), score in pairs]
+        return curve / curve.max() * scores[0], windows
+
+
+def best_guesses(spans: np.ndarray, chances: np.ndarray, overlap: float) -> list[tuple[int, int]]:
+    """Up to ten spans. Each has the best expected hit on the moments that the earlier ones would have missed."""
+    likeliest = np.argsort(-chances, kind="stable")[:_LIKELIEST_SPANS]
+    spans, chances = spans[likeliest], chances[likeliest]
+    overlaps = iou(spans.astype(np.float32), spans.astype(np.float32))
+    worth = ((overlaps - _NO_HIT) / (_SURE_HIT - _NO_HIT)).clip(0, 1)
+    allowed, guesses = np.ones(len(spans), bool), list[tuple[int, int]]()
+    while allowed.any() and len(guesses) < MOST_WINDOWS:
+        best = int(np.where(allowed, worth @ chances, -1).argmax())
+        guesses.append((int(spans[best, 0]), int(spans[best, 1])))
+        chances = chances * (1 - worth[best])
+        allowed &= overlaps[best] <= overlap
+    return guesses
+
+
+def _without_overlaps(windows: list[Window], clips: int) -> list[Window]:
+    """Neighbouring tiles' moments may still overlap. The better stays."""
+    taken, kept = np.zeros(clips, bool), []
+    for window in sorted(windows, key=lambda each: -each.score):
+        if not taken[window.first : window.end].any():
+            taken[window.first : window.end] = True
+            kept.append(window)
+    return kept
