@@ -12,6 +12,7 @@ from typing import Protocol
 
 import psutil
 
+from avfeat.extraction import channel
 from avfeat.extraction.messages import Decoded, DecodeFailed, Message, Request
 
 HANG_SECONDS = 120.0
@@ -96,11 +97,10 @@ class DecoderProcess:
 
     def _relay(self, request: Request, deliver: Deliver) -> None:
         assert self._process.stdin and self._process.stdout
-        pickle.dump(request, self._process.stdin)
-        self._process.stdin.flush()
+        channel.send(self._process.stdin, request)
         while True:
             self._silent_seconds = 0.0
-            message = pickle.load(self._process.stdout)
+            message = channel.receive(self._process.stdout)
             self._silent_seconds = None
             deliver(message)
             if isinstance(message, Decoded | DecodeFailed):

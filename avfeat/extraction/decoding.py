@@ -1,7 +1,6 @@
 """A decoder process: it takes requests on stdin, and answers each with messages on stdout."""
 
 import os
-import pickle
 import queue
 import sys
 import threading
@@ -10,6 +9,7 @@ import traceback
 import av
 
 from avfeat.errors import VideoError
+from avfeat.extraction import channel
 from avfeat.extraction.messages import DecodeFailed, Message, Request
 from avfeat.extraction.reading import decode
 from avfeat.storage import StorageError
@@ -25,14 +25,13 @@ def serve() -> None:
     def listen() -> None:
         try:
             while True:
-                requests.put(pickle.load(sys.stdin.buffer))
+                requests.put(channel.receive(sys.stdin.buffer))
         finally:
             os._exit(0)
 
     def send(message: Message) -> None:
         try:
-            pickle.dump(message, out, protocol=5)
-            out.flush()
+            channel.send(out, message)
         except OSError:
             os._exit(0)
 

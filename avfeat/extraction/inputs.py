@@ -120,14 +120,18 @@ def _expand(location: Location, search: FolderSearch, chosen: dict[str, Location
     if location.suffix.lower() not in LIST_SUFFIXES:
         return parts_of(location.parent), [location]
     files: list[Location] = []
-    for line in read_list(location):
+    lines = read_list(location)
+    if not lines:
+        raise AvfeatError(f"{location} lists no videos.")
+    for line in lines:
         if line.id is not None:
             _claim(chosen, line.id, line.location, line.where)
         elif line.location.suffix.lower() not in search.suffixes and line.location.is_dir():
             files += search.walk(line.location)
         else:
             files.append(line.location)
-    return common_parent({parts_of(location.parent), *(parts_of(file)[:-1] for file in files)}), files
+    folders = {parts_of(file)[:-1] for file in files}
+    return common_parent({parts_of(location.parent), *folders}), files
 
 
 def _claim(files: dict[str, Location], video: str, file: Location, where: str) -> None:

@@ -4,6 +4,7 @@ import csv
 import os
 import re
 import tempfile
+import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,6 +20,7 @@ from avfeat.tables import find_header, read_table
 
 LIST_SUFFIXES = (".txt", ".lst", ".list", ".csv", ".tsv", ".jsonl", ".ndjson", ".parquet")
 _URL = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+://")
+_NO_PATH = re.compile(r"#|```|sep=.?$")  # a comment, a Markdown fence, or a spreadsheet's note of its delimiter
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,7 +62,7 @@ def _read(file: Path, folder: Location) -> list[Listed]:
     listed = []
     for line in lines:
         location = _locate(line, folder)
-        if has_ids or not line.path.strip().startswith("#") or location.exists():
+        if has_ids or not _NO_PATH.match(line.path.strip()) or location.exists():
             listed.append(Listed(location, _checked_id(line) if has_ids else None, line.where))
     return listed
 
@@ -122,7 +124,8 @@ def _checked_id(line: _Line) -> str:
 
 
 def _locate(line: _Line, folder: Location) -> Location:
-    """A path as typed wins if it exists. Otherwise spaces, quotes, empty cells and Windows separators are undone."""
+    """A path as typed wins if it exists. Otherwise it is tried without spaces, quotes and empty cells,
+    with Windows separators turned, and with accents composed and decomposed."""
     text = line.path.strip()
     if not text or "\0" in text:
         raise AvfeatError(f"{line.where}: {text!r} is not a path.")
@@ -140,8 +143,14 @@ def _locate(line: _Line, folder: Location) -> Location:
             raise AvfeatError(f"{line.where}: {error}") from error
     if isinstance(folder, Url):
         return Path(bare) if os.path.isabs(bare) else folder / bare.removeprefix("./")  # noqa: PTH117
-    forms = dict.fromkeys([line.path, text, bare, bare.replace("\\", "/")])
-    paths = [os.path.normpath(os.path.join(folder, os.path.expanduser(form))) for form in forms]  # noqa: PTH111, PTH118
+    plain = bare.replace("\\", "/")
+    accents = [unicodedata.normalize(form, plain) for form in ("NFC", "NFD")]
+    forms = dict.fromkeys([line.path, text, bare, plain, *accents])
+    paths = [_joined(folder, form) for form in forms]
     if len(paths) > 1:
-        return Path(next(filter(os.path.lexists, paths), paths[-1]))
+        return Path(next(filter(os.path.lexists, paths), _joined(folder, plain)))
     return Path(paths[0])
+
+
+def _joined(folder: Path, path: str) -> str:
+    return os.path.normpath(os.path.join(folder, os.path.expanduser(path)))  # noqa: PTH111, PTH118

@@ -24,6 +24,10 @@ class Request:
     gpu: int = 0  # the CUDA device, for a decoder that uses one
     known: Source | None = None  # the file's fingerprint, if it has been worked out already
 
+    @property
+    def sound_rates(self) -> set[int]:
+        return {rule.rate for rule in self.rules.values() if rule.modality == "sound"}
+
 
 @dataclass(frozen=True)
 class Heartbeat:

@@ -91,7 +91,8 @@ class KnownFeatures:
                 held = [name for name in names if name in store.places(entry.id)]
                 if held and trusted and entry.ranges == job.ranges_key:
                     found = store.read(entry.id, held)
-                    return select(found, [name for name in held if self._is_precise_enough(found, name)])
+                    if found.entry.source.sha256 == job.sha256:  # Another run may have just replaced it.
+                        return select(found, [name for name in held if self._is_precise_enough(found, name)])
         return None
 
     def _is_precise_enough(self, video: Video, name: str) -> bool:

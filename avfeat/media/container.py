@@ -1,9 +1,9 @@
 """Opening a local media file and reading its packets."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import av
 from av.container import InputContainer
@@ -21,24 +21,27 @@ MOST_SECONDS = 48 * 3600
 _JUMP_SECONDS = 10  # as in the ffmpeg program
 
 
-def open_container(path: Location, **options: Any) -> InputContainer:
+def open_container(path: Location, file: BinaryIO | None = None, **options: Any) -> InputContainer:
+    """`file` is `path`, if the caller has opened it."""
+    if file is None and isinstance(path, Url):
+        file = path.open("rb")
     limits = {
         "protocol_whitelist": "file",
         "format_whitelist": f"{_VIDEO_FORMATS},{_SOUND_FORMATS}",
         "max_pixels": str(MOST_PIXELS),
     }
     try:
-        return av.open(path.open("rb") if isinstance(path, Url) else f"file:{path}", options=limits, **options)
+        return av.open(file or f"file:{path}", "r", options=limits, **options)
     except av.FFmpegError as error:
         if isinstance(error, OSError) and isinstance(path, Path) and not os.access(path, os.R_OK):
             raise VideoError(f"cannot open the file: {error.strerror}") from error
         raise VideoError("not a video that FFmpeg can read (playlists and still images are refused too)") from error
 
 
-def read_only(container: InputContainer, index: int) -> Any:
-    """The stream with this index. The container then skips all others."""
+def read_only(container: InputContainer, index: int, *others: int) -> Any:
+    """The stream with this index. The container then skips all streams but this one and `others`."""
     for stream in container.streams:
-        if stream.index != index:
+        if stream.index not in (index, *others):
             stream.discard = av.stream.Discard.all
     return container.streams[index]
 
@@ -48,14 +51,17 @@ def may_jump(container: InputContainer) -> bool:
     return bool(container.format.flags & av.format.Flags.ts_discont.value)
 
 
-def packets(container: InputContainer, stream: Any, first_dts: int | None = None) -> Iterator[av.Packet]:
+def packets(
+    container: InputContainer, stream: Any, first_dts: int | None = None, source: Iterable[av.Packet] | None = None
+) -> Iterator[av.Packet]:
     """A stream's packets. Where recordings were joined and the timestamps start afresh, they are made to run on.
 
     When reading resumes in the middle of such a file, `first_dts` is the timestamp that the first packet should get.
+    `source` gives the raw packets, if they do not come straight from the container.
     """
     jumps = may_jump(container)
     shift, expected, second = 0, None, 1 / stream.time_base
-    for packet in container.demux(stream):
+    for packet in source or container.demux(stream):
         if not packet.size:
             continue
         if jumps and packet.dts is not None:

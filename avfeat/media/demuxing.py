@@ -12,6 +12,7 @@ import av
 from avfeat.errors import VideoError
 from avfeat.media.container import may_jump, open_container, packet_span, packets, read_only
 from avfeat.media.integrity import cut_short
+from avfeat.media.interleaving import SharedContainer
 
 _BOOKMARK_SECONDS = 2.0
 _LOST_SECONDS = 0.2  # A shorter gap after an error is ordinary jitter.
@@ -24,7 +25,17 @@ class _Bookmark(NamedTuple):
 
 
 class Demuxer:
-    def __init__(self, path: Path, index: int, heartbeat: Callable[[], None], **options: Any) -> None:
+    """It opens a container of its own, unless it is given a `shared` one, which is read once and cannot seek."""
+
+    def __init__(
+        self,
+        path: Path,
+        index: int,
+        heartbeat: Callable[[], None],
+        shared: SharedContainer | None = None,
+        **options: Any,
+    ) -> None:
+        self._shared = shared
         self._path, self._index, self._heartbeat, self._options = path, index, heartbeat, options
         self.lost: list[list[float]] = []  # [start, end] seconds that the container skipped as unreadable
         # A transport stream has no index and its timestamps may start afresh, so keyframes are noted as they pass.
@@ -39,20 +50,22 @@ class Demuxer:
     def read(self, first_dts: int | None = None) -> Iterator[av.Packet]:
         """Packets from where the container stands."""
         bookmarked = self.container.format.name == "mpegts"
-        errors, previous = av.logging.get_last_error()[0], None
+        source = self._shared.packets(self._index) if self._shared else None
+        errors, previous = self._errors(), None
         try:
-            for packet in packets(self.container, self.stream, first_dts):
+            for packet in packets(self.container, self.stream, first_dts, source):
                 self._heartbeat()
-                if previous is not None and av.logging.get_last_error()[0] > errors:
+                if previous is not None and self._errors() > errors:
                     self._note_loss(previous, packet)
                 if bookmarked and packet.is_keyframe:
                     self._bookmark(packet)
                 yield packet
-                errors, previous = av.logging.get_last_error()[0], packet
+                errors, previous = self._errors(), packet
         except av.FFmpegError as error:
             raise VideoError(f"cannot read its {self.stream.type} stream to the end: {error.strerror}") from error
 
     def from_start(self) -> Iterator[av.Packet]:
+        assert not self._shared
         self.close()  # Opening afresh is the one way to the start that every container has.
         self._open()
         return self.read()
@@ -71,13 +84,21 @@ class Demuxer:
     def close(self) -> None:
         if self.stream.codec_context.is_open:
             self.stream.codec_context.flush_buffers()  # waits for the decoder's threads, which may need the GIL to log
-        self.container.close()
+        if not self._shared:
+            self.container.close()
 
     def _open(self) -> None:
-        self.container = open_container(self._path, **self._options)
-        self.stream: Any = read_only(self.container, self._index)
+        self.container = self._shared.container if self._shared else open_container(self._path, **self._options)
+        self.stream: Any = self.container.streams[self._index]
+        if not self._shared:
+            read_only(self.container, self._index)
+
+    def _errors(self) -> int:
+        """A count that rises when FFmpeg logs an error."""
+        return self._shared.errors[self._index] if self._shared else av.logging.get_last_error()[0]
 
     def _seek(self, seconds: float) -> Iterator[av.Packet]:
+        assert not self._shared
         try:
             if not may_jump(self.container):
                 self.container.seek(math.floor(seconds / self.tick + 1e-6), stream=self.stream)

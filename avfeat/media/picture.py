@@ -89,6 +89,7 @@ class Scaler:
     def __init__(self, pixel_aspect: Fraction | None, orientation: Orientation) -> None:
         self.pixel_aspect, self.orientation = pixel_aspect or Fraction(1), orientation
         self._reformatters: dict[tuple[int, int], VideoReformatter] = {}
+        self._scaled_sizes: dict[object, tuple[int, int]] = {}
 
     def display_size(self, frame: av.VideoFrame) -> tuple[Fraction, Fraction]:
         pixel_aspect = frame.opaque if isinstance(frame.opaque, Fraction) else self.pixel_aspect
@@ -99,7 +100,10 @@ class Scaler:
 
     def square(self, frame: av.VideoFrame, resize: Resize, scale: Scale | None = None) -> np.ndarray:
         """(crop, crop, 3) uint8: the centre of the scaled frame."""
-        width, height = resize.scaled_size(*self.display_size(frame))
+        key = frame.width, frame.height, frame.opaque if isinstance(frame.opaque, Fraction) else None, resize
+        if key not in self._scaled_sizes:
+            self._scaled_sizes[key] = resize.scaled_size(*self.display_size(frame))
+        width, height = self._scaled_sizes[key]
         left, top = resize.crop_corner(width, height)
         scaled = scale(frame, width, height) if scale else self.rgb(frame, width, height, resize.filter)
         return np.ascontiguousarray(scaled[top : top + resize.crop, left : left + resize.crop])

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
 from types import TracebackType
-from typing import Any, Self
+from typing import Any, BinaryIO, NamedTuple, Self
 
 import av
 import numpy as np
@@ -17,6 +17,7 @@ from avfeat.cards import Resize
 from avfeat.errors import VideoError
 from avfeat.media.container import MOST_SECONDS, open_container
 from avfeat.media.integrity import check_whole
+from avfeat.media.interleaving import SharedContainer
 from avfeat.media.picture import Orientation, Scaler
 from avfeat.media.probe import rough_seconds
 from avfeat.media.selection import main_stream, sound_streams
@@ -42,11 +43,18 @@ class Sound:
     samples: np.ndarray  # mono float32; each rate's blocks run on from zero without a break
 
 
+class _Unheard(NamedTuple):
+    """Keeps sound that nobody wants in step with the picture."""
+
+    seconds: float
+
+
 class Reader:
     """Decodes with PyAV. Zero is the earliest start of the picture and the sound.
 
     `audio_track` counts from 1. Unless `needs_picture` is false, a file with only sound is refused.
     `gpu` is the CUDA device's index, for readers that use one.
+    Given `file`, which is `path` opened by the caller, all streams are read from it in one pass, and none can seek.
     """
 
     def __init__(
@@ -58,25 +66,34 @@ class Reader:
         audio_track: int | None = None,
         needs_picture: bool = True,
         gpu: int = 0,
+        file: BinaryIO | None = None,
     ) -> None:
         check_whole(path)
         self.path, self.gpu = path, gpu
         with ExitStack() as stack:
-            with open_container(path) as container:
-                picture = main_stream(container, "video")
-                picture_index = picture.index if picture else None
-                sound_indices = [stream.index for stream in sound_streams(container, audio_track)]
-                self.header_seconds = rough_seconds(container, path.stat().st_size)  # for estimates only
-                self.stated_seconds = (container.duration or 0) / av.time_base  # which may be false
+            options = self._container_options()
+            container = stack.enter_context(open_container(path, file, **(options if file else {})))
+            picture = main_stream(container, "video")
+            picture_index = picture.index if picture else None
+            sound_indices = [stream.index for stream in sound_streams(container, audio_track)]
+            self.header_seconds = rough_seconds(container, path.stat().st_size)  # for estimates only
+            self.stated_seconds = (container.duration or 0) / av.time_base  # which may be false
+            indices = sound_indices if picture_index is None else [picture_index, *sound_indices]
+            shared = SharedContainer(path, container, indices) if file and indices else None
+            if not shared:
+                container.close()
             self.has_picture, self.frame_interval = picture_index is not None, 1 / 30
             self._decoders: list[StreamDecoder] = []
             if picture_index is not None:
-                self.video = VideoDecoder(path, picture_index, heartbeat, threads, **self._container_options())
+                self.video = VideoDecoder(path, picture_index, heartbeat, threads, shared=shared, **options)
                 stack.callback(self.video.close)
                 self._begin_picture()
             elif needs_picture:
                 raise VideoError("it has no picture")
-            sounds = [stack.enter_context(closing(AudioDecoder(path, index, heartbeat))) for index in sound_indices]
+            sounds = [
+                stack.enter_context(closing(AudioDecoder(path, index, heartbeat, shared=shared)))
+                for index in sound_indices
+            ]
             self.audio = [decoder for decoder in sounds if decoder.first]
             self._decoders += self.audio
             if not self._decoders:
@@ -88,8 +105,12 @@ class Reader:
     def read(self, wanted: Wanted, rates: Iterable[int]) -> Iterator[Picture | Sound]:
         """In order of time: at least the `wanted` pictures, the first and the last; and the sound at each rate."""
         events: list[Iterator[Any]] = [self._pictures(wanted)] if self.has_picture else []
-        events.append(self._sounds(list(rates)))
-        return heapq.merge(*events, key=lambda event: event.seconds)
+        if rates := list(rates):
+            events.append(self._sounds(rates))
+        else:  # The sound is still decoded, for its length and its damage.
+            events += [(_Unheard(seconds) for seconds, _ in self._clocked(decoder)) for decoder in self.audio]
+        merged = heapq.merge(*events, key=lambda event: event.seconds)
+        return (event for event in merged if not isinstance(event, _Unheard))
 
     @property
     def seconds(self) -> float:
@@ -125,7 +146,6 @@ class Reader:
             yield Picture(self._on_clock(seconds), cache(partial(self.scaler.square, frame)))
 
     def _sounds(self, rates: list[int]) -> Iterator[Sound]:
-        """With no rates the sound is still decoded, for its length and its damage."""
         tracks = [Soundtrack(rates).blocks(self._clocked(decoder)) for decoder in self.audio]
         heard = dict.fromkeys(rates, 0)
         for rate, block in mix(tracks, rates):

@@ -1,7 +1,6 @@
 """From decoded audio frames to one unbroken run of samples on the video's clock."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain
 from typing import Any, cast
 
 import av
@@ -27,8 +26,7 @@ class Soundtrack:
     def blocks(self, frames: Iterable[tuple[float, av.AudioFrame]]) -> Iterator[Block]:
         """Sound from time zero on. Mono is the mean of the channels; stereo is FFmpeg's downmix."""
         for seconds, frame in frames:
-            if self._rates:
-                yield from self._add(frame, seconds)
+            yield from self._add(frame, seconds)
         yield from self._finish()
 
     def _add(self, frame: av.AudioFrame, seconds: float) -> Iterator[Block]:
@@ -41,7 +39,7 @@ class Soundtrack:
             self._planar = av.AudioResampler("fltp", "stereo" if self._stereo and placed else None)
             self._resamplers = {rate: av.AudioResampler("fltp", None, rate) for rate in self._rates}
         for planar in self._planar.resample(frame):
-            samples = np.stack(
+            samples = np.array(
                 [np.frombuffer(cast(bytes, plane), np.float32, planar.samples) for plane in planar.planes]
             )
             gap = round((seconds - self._seconds) * self._rate) if abs(seconds - self._seconds) > tolerance else 0
@@ -97,8 +95,8 @@ def align_polarity(channels: np.ndarray) -> np.ndarray:
 
 def mix(tracks: Sequence[Iterator[Block]], rates: Sequence[int]) -> Iterator[Block]:
     """The sum of several tracks, as on a mixing desk, so that a silent track changes nothing."""
-    if len(tracks) == 1 or not rates:
-        yield from chain(*tracks)
+    if len(tracks) == 1:
+        yield from tracks[0]
         return
     pending: list[dict[int, np.ndarray]] = [{} for _ in tracks]
     while True:

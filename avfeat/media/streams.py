@@ -22,7 +22,7 @@ _PACKETS_FOR_RATE = 120
 
 
 class StreamDecoder:
-    """One stream, with a container of its own so that the other streams' layout in the file costs no memory.
+    """One stream. `options` go to its `Demuxer`.
 
     Times are the file's own. `first` is the first frame, or None if nothing in the stream decodes.
     """

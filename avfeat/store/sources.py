@@ -29,8 +29,8 @@ class SourceError(VideoError):
 
 def fingerprint(location: Location, beat: Heartbeat | None = None) -> Source:
     """Reads the whole file, and calls `beat` as it goes."""
-    before = _unhashed(location)
-    return _confirmed(before, location, _digest(location, beat))
+    before = unhashed(location)
+    return confirmed(before, location, _digest(location, beat))
 
 
 def check_source(source: Source) -> Location:
@@ -66,17 +66,17 @@ def fetched(location: Location, beat: Heartbeat | None = None) -> Iterator[tuple
 
     A decoder passes over a file several times, so a video in a bucket is copied to scratch space once.
     """
-    before = _unhashed(location)
+    before = unhashed(location)
     if isinstance(location, Url) and before.size <= SCRATCH_BYTES:
         with _scratch_folder(location) as folder:
             copy = folder / f"video{location.suffix[:16]}"
             with copy.open("wb") as file:
                 sha256 = _digest(location, beat, copy_to=file)
-            yield copy, _confirmed(before, location, sha256)
+            yield copy, confirmed(before, location, sha256)
     else:
-        source = _confirmed(before, location, _digest(location, beat))
+        source = confirmed(before, location, _digest(location, beat))
         yield location, source
-        _confirmed(before, location, source.sha256)
+        confirmed(before, location, source.sha256)
 
 
 def sweep_scratch() -> None:
@@ -110,12 +110,12 @@ def _digest(location: Location, beat: Heartbeat | None = None, copy_to: BinaryIO
     return digest.hexdigest()
 
 
-def _unhashed(location: Location) -> Source:
+def unhashed(location: Location) -> Source:
     stat = location.stat()
     return Source(path=str(location), size=stat.st_size, mtime_ns=stat.st_mtime_ns, sha256="")
 
 
-def _confirmed(before: Source, location: Location, sha256: str) -> Source:
+def confirmed(before: Source, location: Location, sha256: str) -> Source:
     # Locating it afresh asks the bucket again, where a listed URL would repeat its listing.
     if not before.looks_unchanged(locate(str(location))):
         raise VideoError("the file changed while it was being read; run again once it is complete")

@@ -22,7 +22,7 @@ def test_contract(tmp_path, decoder, name, codec):
     path = write_video(tmp_path / name, 5, codec=codec, audio="libopus", draw=lambda n: numbered(n, (256, 192)))
     decoded, middles, spans, sound = sample(path, MIDPOINT, SPAN, SAMPLES, decoder=decoder)
     np.testing.assert_allclose(decoded.times, [[0, 2], [2, 4], [4, 5]], atol=0.03)
-    assert [number_of(frame[0]) for frame in middles] == [24, 74, 124]
+    assert [number_of(frame[0]) for frame in middles] == [24, 74, 112]
     assert [number_of(frame) for frame in spans[1, 1:4]] == [51, 53, 54]
     assert sound[:2].std(1) == pytest.approx(0.3 / 2**0.5, abs=0.02)
 
