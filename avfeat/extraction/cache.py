@@ -133,14 +133,22 @@ class FeatureCache:
                     found.append((path.stat().st_mtime_ns, Path(record.path)))
         return [store for _, store in sorted(found, reverse=True)[:_MOST_STORES]]
 
-    def trim_if_due(self) -> None:
+    def tidy(self) -> None:
+        """After a job: drop stale graphs and, if it added features and it is time, trim."""
+        for graph in (self.root / "graphs").glob("*"):
+            with suppress(OSError):
+                stat = graph.stat()
+                if time.time() - max(stat.st_atime, stat.st_mtime) > STALE_GRAPH_DAYS * 86400:
+                    graph.unlink()
+        if not self._written_bytes:
+            return
         with suppress(OSError):
             if time.time() - (self.root / ".trimmed").stat().st_mtime < _SECONDS_BETWEEN_TRIMS:
                 return
         self.trim()
 
     def trim(self) -> None:
-        """Drop the least recently used videos until the rest are well within the limit, and drop stale graphs."""
+        """Drop the least recently used videos until the rest are well within the limit."""
         self._written_bytes = 0
         try:
             (self.root / ".trimmed").touch()
@@ -154,11 +162,6 @@ class FeatureCache:
             _remove(folder)
             excess -= size
         _remove_old_stores(self.folder)
-        for graph in (self.root / "graphs").glob("*"):
-            with suppress(OSError):
-                stat = graph.stat()
-                if time.time() - max(stat.st_atime, stat.st_mtime) > STALE_GRAPH_DAYS * 86400:
-                    graph.unlink()
 
     def _folder_of(self, source: Source) -> Path:
         return self.folder / str(source.size) / source.sha256

@@ -33,7 +33,7 @@ class Task:
 @dataclass
 class Plan:
     update: Update
-    failures: dict[str, Failure]  # those that the store lists
+    failures: dict[str, Failure]  # those that the store lists for these files
     jobs: list[Job] = field(default_factory=list)
     skipped: list[str] = field(default_factory=list)
     moved: list[Entry] = field(default_factory=list)  # skipped videos whose file has a new place or time
@@ -45,7 +45,7 @@ class Plan:
 def make_plan(task: Task, specs: Mapping[str, Spec]) -> Plan:
     """Reads the store, and changes nothing."""
     update = Update(task.store, specs, task.files, overwrite=task.overwrite, drop_conflicting=task.drop_conflicting)
-    plan = Plan(update, read_failures(task.store))
+    plan = Plan(update, read_failures(task.store, videos=task.files))
     settings = key_of(specs)  # A failure under other settings says nothing about these.
     with Progress("Checking files", len(task.files)) as progress:
         for number, (video, path) in enumerate(task.files.items()):

@@ -108,7 +108,7 @@ class Producer:
                             again.append(job)  # Its other features have left the cache in the meantime.
         yield from self._compute(again, keep)
         if self.cache:
-            self.cache.trim_if_due()
+            self.cache.tidy()
 
     def _recognise(
         self, jobs: Sequence[Job], known: KnownFeatures | None, waiting: dict[str, list[Job]]

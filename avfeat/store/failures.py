@@ -1,6 +1,7 @@
 """Videos that could not be extracted, in one small file each, so that writers never share one."""
 
 import os
+from collections.abc import Collection
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
@@ -37,8 +38,10 @@ def forget_failure(store: Location, video: str) -> None:
         storage.delete(_file(video))
 
 
-def read_failures(store: Location, skip_deleted: bool = False) -> dict[str, Failure]:
-    """By id. With `skip_deleted`, not those of files that have since been deleted."""
+def read_failures(
+    store: Location, skip_deleted: bool = False, videos: Collection[str] | None = None
+) -> dict[str, Failure]:
+    """By id. With `skip_deleted`, not those of files that have since been deleted. With `videos`, only theirs."""
     storage = storage_at(store)
 
     def read(name: str) -> Failure | None:
@@ -48,7 +51,12 @@ def read_failures(store: Location, skip_deleted: bool = False) -> dict[str, Fail
                 return Failure(record.id, record.path, record.stage, record.cause, record.attempt)
         return None
 
-    names = [name for name in storage.list("failures") if not name.startswith(".")]
+    if videos is not None and len(videos) <= _PARALLEL_REQUESTS:
+        names = [_name(video) for video in videos]
+    else:
+        names = [name for name in storage.list("failures") if not name.startswith(".")]
+        if names and videos is not None:
+            names = list(set(names).intersection(map(_name, videos)))
     with ThreadPoolExecutor(_PARALLEL_REQUESTS) as pool:
         failures = [each for each in (pool.map if isinstance(store, Url) else map)(read, names) if each]
     return {failure.id: failure for failure in sorted(failures, key=lambda failure: failure.id)}
@@ -71,4 +79,8 @@ def _exists(path: str) -> bool:
 
 
 def _file(video: str) -> str:
-    return f"failures/{key_of(video)}.json"
+    return f"failures/{_name(video)}"
+
+
+def _name(video: str) -> str:
+    return f"{key_of(video)}.json"
