@@ -111,8 +111,8 @@ def test_the_cache_drops_the_least_recently_used_and_stale_graphs(
     (cache / "graphs" / "stale.blob").touch()
     for file in (*(cache / "features").glob("*/*/*"), cache / "graphs" / "stale.blob"):
         os.utime(file, (old, old))
-    read(files[3:6], toys)
     graphs = set((cache / "graphs").iterdir())
+    read(files[3:6], toys)
     monkeypatch.setenv("AVFEAT_CACHE_GB", "0.00003")  # room for three of these videos
     caching.FeatureCache().trim()
     assert graphs - set((cache / "graphs").iterdir()) == {cache / "graphs" / "stale.blob"}
