@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from avfeat.api.upkeep import compact, merge, remove, sync
     from avfeat.api.weights import weights
     from avfeat.datasets.registry import register_dataset
+    from avfeat.highlights.cuts import Cut
     from avfeat.learning.dataset import StoreDataset
     from avfeat.observer import Observer, observing
     from avfeat.store import open_store
@@ -30,6 +31,7 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 __all__ = [
     "AvfeatError",
+    "Cut",
     "Extractor",
     "Observer",
     "StoreDataset",
@@ -57,6 +59,7 @@ __all__ = [
 ]
 # Where a name is defined, if not in the module avfeat.api.NAME.
 _HOMES = {
+    "Cut": "avfeat.highlights.cuts",
     "Extractor": "avfeat.api.extractor",
     "Observer": "avfeat.observer",
     "StoreDataset": "avfeat.learning.dataset",

@@ -5,7 +5,8 @@ from pathlib import Path
 import avfeat
 from avfeat.errors import AvfeatError, UsageError
 from avfeat.files import PathLike, as_path, holds_other_files, replacing, write_bytes
-from avfeat.highlights.spans import Cut, best_moments
+from avfeat.highlights.cuts import Cut
+from avfeat.highlights.spans import best_clips
 from avfeat.media import synthetic
 from avfeat.observer import note
 from avfeat.search.results import Moment
@@ -50,7 +51,7 @@ def demo(output: PathLike = "avfeat-demo", *, videos: PathLike | None = None, pr
         avfeat.train(folder / "features", folder / "run", model="jav", labels=labels, overwrite=True)
         note("Scoring, adapting to each video")
         result = avfeat.score(folder / "features", scores, run=folder / "run")
-        found = best_moments([video for video in result.videos if not video.trained_on], 1)
+        found = best_clips(next(video for video in result.videos if not video.trained_on), 1)
     reel = avfeat.reel(scores, folder / "reel.mp4", seconds=30 if videos else 20)
     return Demo(reel.path, avfeat.report(scores, folder / "report.html", labels=labels), found, truth, result.failed)
 

@@ -16,7 +16,7 @@ from msgspec import Struct
 from avfeat.engines.devices import usable_cores
 from avfeat.errors import AvfeatError, some
 from avfeat.highlights.scores import ScoredVideo
-from avfeat.highlights.spans import best_moments
+from avfeat.highlights.spans import best_clips
 from avfeat.highlights.thumbnails import thumbnail
 from avfeat.media.footage import Footage
 from avfeat.observer import Progress, note
@@ -91,7 +91,7 @@ def _best_score(video: ScoredVideo) -> float:
 
 
 def _entry(video: ScoredVideo, folder: Path) -> _Entry:
-    best = video.matches()[:_MOMENTS_PER_VIDEO] or best_moments([video], _MOMENTS_PER_VIDEO)
+    best = video.matches()[:_MOMENTS_PER_VIDEO] or best_clips(video, _MOMENTS_PER_VIDEO)
     times = np.array(video.times)
     entry = _Entry(
         name=video.video,

@@ -1,56 +1,75 @@
 """From cuts to one MP4."""
 
-from collections import Counter, deque
-from collections.abc import Iterator, Sequence
+import shutil
+import tempfile
+from collections import deque
+from collections.abc import Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from dataclasses import dataclass
 from fractions import Fraction
-from itertools import accumulate, groupby, islice, pairwise
+from functools import partial
+from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import av
 import numpy as np
 
-from avfeat.engines.devices import usable_cores
-from avfeat.highlights.spans import Cut
-from avfeat.media.encoding import SAMPLE_RATE, Encoder
+from avfeat.files import replacing, sweep, writing
+from avfeat.highlights.cuts import Cut, Sources
+from avfeat.highlights.media_facts import SizeChoice, playable_rate
+from avfeat.media.encoding import SAMPLE_RATE, X264, Encoder
+from avfeat.media.fitting import Fitter
 from avfeat.media.footage import Footage
+from avfeat.media.loudness import levelled
 from avfeat.observer import Progress
+from avfeat.store import Event
 
-_LONGEST_SIDE, _SLOWEST, _FASTEST = 1920, 10, 60
 _FADE_SAMPLES = SAMPLE_RATE // 200  # 5 ms at each cut, so that the sound does not click
 _BATCH, _BATCHES_AHEAD = 8, 3  # of frames and blocks of sound
+_BEFORE_THE_END = 0.002  # seconds; the frame at a cut's very end may belong to the next shot
+_PREVIEW_PIXELS, _PREVIEW_RATE = 640, 30
+_PREVIEW_X264 = {"preset": "ultrafast", "crf": "26"}
 
 
-def main_format(cuts: Sequence[Cut]) -> tuple[tuple[int, int], Fraction]:
-    """The size and rate of the footage that fills most of the reel, within 1920 pixels and 10 to 60 fps."""
-    seconds: Counter[tuple[tuple[Fraction, Fraction], Fraction]] = Counter()
-    for source, own in groupby(cuts, key=lambda cut: cut.source):
-        with Footage(Path(source)) as footage:
-            seconds[footage.scaler.display_size(footage.first_frame), footage.rate] += round(
-                1000 * sum(cut.seconds for cut in own)
-            )
-    size, rate = seconds.most_common(1)[0][0]
-    shrink = min(_LONGEST_SIDE / float(max(size)), 1.0)
-    width, height = (max(2 * round(side * shrink / 2), 2) for side in size)
-    return (width, height), rate if _SLOWEST <= rate <= _FASTEST else Fraction(60 if rate > _FASTEST else 30)
+@dataclass(frozen=True)
+class Format:
+    size: tuple[int, int]
+    rate: Fraction
+    crop: bool = False  # fill the frame, instead of fitting between black bars
+    preview: bool = False  # encode quickly, and leave the loudness as it is
 
 
-def frame_counts(cuts: Sequence[Cut], rate: Fraction) -> list[int]:
-    """Each cut's length in frames, rounded so that the errors do not add up."""
-    edges = [round(seconds * rate) for seconds in accumulate((cut.seconds for cut in cuts), initial=0.0)]
-    return [max(end - start, 1) for start, end in pairwise(edges)]
+def render(
+    cuts: Sequence[Cut], path: Path, format: Format, sources: Sources, captions: Sequence[Event] | None = None
+) -> None:
+    """The work goes into a file with no name, so that a killed process leaves nothing behind."""
+    with writing(path):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        sweep(path.parent)
+        with tempfile.TemporaryFile(dir=path.parent) as scratch:
+            frames = sum(cut.frames(format.rate) for cut in cuts)
+            x264 = _PREVIEW_X264 if format.preview else X264
+            with Encoder(scratch, format.size, format.rate, frames, x264=x264, captions=captions) as encoder:
+                _encode(_material(cuts, format, sources), encoder, frames)
+            scratch.seek(0)
+            with replacing(path) as temporary, temporary.open("wb") as file:
+                shutil.copyfileobj(scratch, file)
 
 
-def render(cuts: Sequence[Cut], path: Path, size: tuple[int, int], rate: Fraction) -> None:
+def render_preview(cut: Cut, path: Path) -> None:
+    """A small MP4 of one span that any browser plays, made quickly. Its time zero is the cut's start."""
+    with Sources(threads=2) as sources:
+        footage = sources.open(cut)
+        size = SizeChoice().for_footage(footage.scaler.display_size(footage.first_frame), _PREVIEW_PIXELS)
+        rate = playable_rate(footage.rate)
+        render([cut], path, Format(size, rate / 2 if rate > _PREVIEW_RATE else rate, preview=True), sources)
+
+
+def _encode(material: Generator[Any, None, None], encoder: Encoder, frames: int) -> None:
     """One thread decodes and scales, a few frames ahead of the encoder."""
-    counts = frame_counts(cuts, rate)
-    with (
-        Encoder(path, size, rate) as encoder,
-        Progress("Rendering", sum(counts)) as progress,
-        closing(_material(cuts, counts, encoder)) as material,  # type: ignore[type-var]
-        ThreadPoolExecutor(1) as reader,
-    ):
+    with Progress("Rendering", frames) as progress, closing(material), ThreadPoolExecutor(1) as reader:
         ahead = deque(reader.submit(list, islice(material, _BATCH)) for _ in range(_BATCHES_AHEAD))
         while items := ahead.popleft().result():
             for item in items:
@@ -58,27 +77,37 @@ def render(cuts: Sequence[Cut], path: Path, size: tuple[int, int], rate: Fractio
                     encoder.add_sound(item)
                 else:
                     encoder.add_frame(item)
-            progress.update(encoder.frames, f"{float(encoder.frames / rate):.0f} s")
+            progress.update(encoder.frames, f"{float(encoder.frames / encoder.rate):.0f} s")
             ahead.append(reader.submit(list, islice(material, _BATCH)))
 
 
-def _material(cuts: Sequence[Cut], counts: Sequence[int], encoder: Encoder) -> Iterator[av.VideoFrame | np.ndarray]:
-    rate, frames = float(encoder.rate), 0
-    for source, own in groupby(zip(cuts, counts, strict=True), key=lambda pair: pair[0].source):
-        with Footage(Path(source), usable_cores() // 3) as footage:  # Encoding is most of the work.
-            for cut, count in own:
-                samples = round((frames + count) * SAMPLE_RATE / rate) - round(frames * SAMPLE_RATE / rate)
-                sound, heard = footage.sound(cut.start, samples, SAMPLE_RATE), 0
-                last = fitted = None
-                for number, frame in enumerate(footage.frames_at(cut.start + n / rate for n in range(count)), 1):
-                    if frame is not last or fitted is None:
-                        last, fitted = frame, encoder.fit(frame, footage.scaler)
-                    yield fitted
-                    while heard < (samples if number == count else number / rate * SAMPLE_RATE):
-                        block = next(sound)
-                        place = heard + np.arange(block.shape[1])
-                        yield block * np.minimum(np.minimum(place, samples - place) / _FADE_SAMPLES, 1).astype(
-                            np.float32
-                        )
-                        heard += block.shape[1]
-                frames += count
+def _material(cuts: Sequence[Cut], format: Format, sources: Sources) -> Generator[Any, None, None]:
+    """Frames, and blocks of sound that keep pace with them."""
+    fitter, samples_per_frame, frames = Fitter(format.size, format.crop), SAMPLE_RATE / format.rate, 0
+    for cut in cuts:
+        footage, count = sources.open(cut), cut.frames(format.rate)
+        samples = round((frames + count) * samples_per_frame) - round(frames * samples_per_frame)
+        sound, heard = _sound(footage, cut, samples, level=not format.preview), 0
+        for number, frame in enumerate(_frames(footage, cut, format.rate, fitter), 1):
+            yield frame
+            while heard < (samples if number == count else number * samples_per_frame):
+                yield (block := next(sound))
+                heard += block.shape[1]
+        frames += count
+
+
+def _frames(footage: Footage, cut: Cut, rate: Fraction, fitter: Fitter) -> Iterator[av.VideoFrame]:
+    latest = max(cut.end - _BEFORE_THE_END, cut.start)
+    last = fitted = None
+    for frame in footage.frames_at(min(cut.start + number / rate, latest) for number in range(cut.frames(rate))):
+        if frame is not last or fitted is None:
+            last, fitted = frame, fitter.fit(frame, footage.scaler)
+        yield fitted
+
+
+def _sound(footage: Footage, cut: Cut, samples: int, level: bool) -> Iterator[np.ndarray]:
+    read, done = partial(footage.sound, cut.start, samples, SAMPLE_RATE), 0
+    for block in levelled(read, SAMPLE_RATE) if level and footage.has_audio else read():
+        place = done + np.arange(block.shape[1])
+        yield block * np.minimum(np.minimum(place, samples - place) / _FADE_SAMPLES, 1).astype(np.float32)
+        done += block.shape[1]

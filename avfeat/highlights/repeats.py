@@ -1,32 +1,90 @@
-"""Noticing a clip that looks like one already chosen: the same shot in two files, or a replay."""
+"""Noticing a shot that the reel already has: a replay, or the same shot in another file or encoding."""
 
-from pathlib import Path
+from dataclasses import dataclass
+from enum import IntEnum
+from functools import cached_property
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
-from avfeat.highlights.spans import Cut
-from avfeat.media.footage import Footage
+from avfeat.highlights.inspection import ENVELOPE_RATE, Inspection
 
-_GRID = 24
-_MOST_DIFFERENCE = 14  # of 255, in every cell; so a small player moving before a fixed camera is no repeat
-_MOST_REFUSALS = 200  # Footage that never changes is not searched for ever.
+_PROBES = 12  # frames of the new shot that are looked for in each chosen one
+_CONTRAST_FLOOR = 8.0  # levels; keeps the noise of a plain frame from counting as its picture
+_ALIKE = 0.9  # correlation
+# In standard deviations, in every cell: so a small player who moves before a fixed camera makes another picture.
+_SAME = 0.42
+_MOST_OF_THEM = 0.7
+_SILENT, _SAME_SOUND, _LEAST_SOUND_SECONDS = 1e-3, 0.85, 1.0
 
 
-class Repeats:
-    """Call it with each clip that would begin a span. It remembers those that it lets pass."""
+class Likeness(IntEnum):
+    NEW = 0
+    ALIKE = 1  # the same view at another time, as from a fixed camera
+    SAME = 2
 
-    def __init__(self) -> None:
-        self._looks: list[np.ndarray] = []
-        self._refused = 0
 
-    def __call__(self, clip: Cut) -> bool:
-        if self._refused >= _MOST_REFUSALS:
-            return True
-        with Footage(Path(clip.source)) as footage:
-            frames = footage.frames_at(clip.start + share * clip.seconds for share in (0.1, 0.4))
-            look = np.array([footage.scaler.rgb(frame, _GRID, _GRID) for frame in frames], np.int16)
-        if any(np.abs(look - other).max() <= _MOST_DIFFERENCE for other in self._looks):
-            self._refused += 1
-            return True
-        self._looks.append(look)
-        return False
+@dataclass(frozen=True, eq=False)
+class Shot:
+    """The frames of an inspection that `frames` marks."""
+
+    seen: Inspection
+    frames: np.ndarray  # (frames,) bool
+
+    @cached_property
+    def looks(self) -> np.ndarray:
+        """(2, frames, cells), each less its mean colour and over its contrast, so that grading changes little."""
+        looks = self.seen.looks[self.frames].astype(np.float32)
+        looks = (looks - looks.mean(axis=(2, 3), keepdims=True)).reshape(len(looks), 2, -1)
+        return (looks / np.maximum(looks.std(axis=2, keepdims=True), _CONTRAST_FLOOR)).swapaxes(0, 1)
+
+    @cached_property
+    def moving(self) -> np.ndarray:
+        """(frames,) whether the picture is clearly another one a second before or after."""
+        times, whole = self.seen.middles[self.frames], self.looks[0]
+        others = [np.searchsorted(times, times + step).clip(0, len(times) - 1) for step in (-1, 1)]
+        return np.max([np.abs(whole - whole[other]).max(axis=1) for other in others], axis=0) > 3 * _SAME
+
+    @cached_property
+    def envelope(self) -> np.ndarray:
+        first, last = np.flatnonzero(self.frames)[[0, -1]]
+        start, end = ((self.seen.edges[[first, last + 1]] - self.seen.edges[0]) * ENVELOPE_RATE).astype(int)
+        return self.seen.envelope[start:end]
+
+
+def likeness(new: Shot, chosen: Shot) -> Likeness:
+    """Where a picture barely moves, as in a talk, only the sound can tell a repeat from another part of it."""
+    probes = np.unique(np.linspace(0, new.looks.shape[1] - 1, _PROBES).astype(int))
+    alike, same, telling = (np.zeros(len(probes), bool) for _ in range(3))
+    for theirs, ours in zip(chosen.looks, new.looks[:, probes], strict=True):
+        products = ours @ theirs.T
+        their_energy, our_energy = (theirs**2).sum(axis=1), (ours**2).sum(axis=1)
+        nearest = np.argmax(2 * products - their_energy, axis=1)
+        alike |= products.max(axis=1) > _ALIKE * np.sqrt(our_energy * their_energy[nearest])
+        matched = np.abs(ours - theirs[nearest]).max(axis=1) < _SAME
+        same |= matched
+        if matched.any():
+            telling |= matched & chosen.moving[nearest]
+    if telling.sum() >= min(2, len(probes)):
+        return Likeness.SAME
+    if same.mean() >= _MOST_OF_THEM and _sounds_agree(new.envelope, chosen.envelope):
+        return Likeness.SAME
+    return Likeness.ALIKE if (alike | same).mean() >= 1 / 3 else Likeness.NEW
+
+
+def _sounds_agree(one: np.ndarray, other: np.ndarray) -> bool:
+    """Whether the start or the end of one is found in the other. Silence and steady sound agree with anything."""
+    length = min(len(one), len(other), 2 * ENVELOPE_RATE)
+    if length < _LEAST_SOUND_SECONDS * ENVELOPE_RATE or _is_steady(one) or _is_steady(other):
+        return True
+    windows = _standardised(sliding_window_view(other, length))
+    return bool((windows @ _standardised(np.stack([one[:length], one[-length:]])).T).max() > _SAME_SOUND)
+
+
+def _is_steady(envelope: np.ndarray) -> bool:
+    return bool(envelope.max() < _SILENT or envelope.std() < 0.15 * envelope.mean())
+
+
+def _standardised(rows: np.ndarray) -> np.ndarray:
+    centred = rows - rows.mean(axis=1, keepdims=True)
+    return centred / np.maximum(np.linalg.norm(centred, axis=1, keepdims=True), 1e-9)

@@ -3,6 +3,7 @@
 import math
 from collections import deque
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from fractions import Fraction
 from itertools import groupby
 from pathlib import Path
@@ -10,7 +11,7 @@ from pathlib import Path
 import av
 import numpy as np
 
-from avfeat.errors import AvfeatError, VideoError
+from avfeat.errors import VideoError
 from avfeat.media.filters import filtered
 from avfeat.media.reader import Reader
 from avfeat.media.sound import Soundtrack, mix
@@ -23,20 +24,28 @@ _ROUNDING_SECONDS = 0.00101  # Matroska stores times to the millisecond.
 _SEEK_SECONDS = 3.0  # To a frame further ahead than this, seeking is quicker than decoding on.
 
 
+@dataclass(frozen=True)
+class FrameClock:
+    """How an editing program counts a file's frames: from 0, at its nominal rate."""
+
+    rate: Fraction
+    start: float  # when its first frame is shown
+
+    def frame_number(self, seconds: float) -> int:
+        """The frame on screen at this time."""
+        return max(math.floor((seconds + _ROUNDING_SECONDS - self.start) * self.rate), 0)
+
+
 class Footage(Reader):
     def __init__(self, path: Path, threads: int = 1, audio_track: int | None = None) -> None:
         try:
             super().__init__(path, Threads(threads), audio_track=audio_track)
         except (VideoError, OSError) as error:
             cause = error.strerror if isinstance(error, OSError) else error
-            raise AvfeatError(f"Cannot read {path}: {cause}.") from error
+            raise VideoError(f"Cannot read {path}: {cause}.") from error
         assert self.video.first
-        self.picture_start = self.video.first[0] - self.zero
         self.rate = self._nominal_rate()  # frames per second, as an editor would name it
-
-    def frame_number(self, seconds: float) -> int:
-        """The frame on screen at this time, counting from 0 at the nominal rate, as an editing program does."""
-        return max(math.floor((seconds + _ROUNDING_SECONDS - self.picture_start) * self.rate), 0)
+        self.clock = FrameClock(rate=self.rate, start=self.video.first[0] - self.zero)
 
     def length(self, enough: float) -> float:
         """How long the video lasts; or, if it lasts that long, `enough`. Only packets near that time are read."""
@@ -66,7 +75,7 @@ class Footage(Reader):
             while ahead and ahead[0] <= seconds + _ROUNDING_SECONDS:
                 shown, ahead = ahead, next(frames, None)
             if shown is None:
-                raise AvfeatError(f"No frame of {self.path} decodes at {seconds:.1f} s.")
+                raise VideoError(f"No frame of {self.path} decodes at {seconds:.1f} s.")
             yield shown[1]
 
     def still(self, seconds: float, width: int, height: int = 0) -> np.ndarray:

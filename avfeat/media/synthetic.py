@@ -8,6 +8,7 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from avfeat.media.encoding import SAMPLE_RATE, Encoder
+from avfeat.media.fitting import Fitter
 from avfeat.media.picture import Orientation, Scaler
 
 SECONDS, HIGHLIGHT_SECONDS = 20, 4
@@ -23,7 +24,8 @@ def write_video(path: Path, seed: int) -> None:
     random, (start, end), (width, height) = np.random.default_rng(seed), highlight_of(seed), _SIZE
     sky, ground = (tuple(random.integers(base, np.add(base, 50)).tolist()) for base in ((120, 160, 200), (40, 110, 50)))
     blocks = random.uniform((0, 30, 40, -25), (width, 70, 120, 25), (5, 4))  # place, width, height, speed
-    with Encoder(path, _SIZE, Fraction(_RATE)) as encoder:
+    fitter = Fitter(_SIZE)
+    with path.open("wb") as file, Encoder(file, _SIZE, Fraction(_RATE), SECONDS * _RATE) as encoder:
         for number in range(SECONDS * _RATE):
             now, image = number / _RATE, Image.new("RGB", _SIZE, sky)
             draw = ImageDraw.Draw(image)
@@ -35,7 +37,7 @@ def write_video(path: Path, seed: int) -> None:
                 centre = 150 + 45 * (now - start), 160 - 90 * abs(np.sin(2.5 * (now - start)))
                 draw.circle(centre, 48, (225, 30, 35), (120, 10, 15), 3)
             frame = av.VideoFrame.from_ndarray(np.asarray(image), "rgb24")
-            encoder.add_frame(encoder.fit(frame, Scaler(None, Orientation())))
+            encoder.add_frame(fitter.fit(frame, Scaler(None, Orientation())))
             times = now + np.arange(SAMPLE_RATE // _RATE) / SAMPLE_RATE
             sound = 0.03 * np.sin(2 * np.pi * (90 + 7 * seed) * times) + random.normal(0, 0.004, len(times))
             sound += (start <= now < end) * 0.15 * np.sin(2 * np.pi * 1400 * times + 25 * np.sin(2 * np.pi * 6 * times))

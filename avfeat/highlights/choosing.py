@@ -1,0 +1,247 @@
+"""Which matches make the reel.
+
+First each query in turn gives its best new shot, favouring videos that have given few. If time is left, the chosen
+cuts grow over the matching footage beside them. Only then are shots used that merely look like chosen ones.
+"""
+
+import heapq
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import count
+
+import numpy as np
+
+from avfeat.errors import VideoError
+from avfeat.highlights.cuts import Cut, Sources
+from avfeat.highlights.cutting import ACTION_GAP_SECONDS, Cutter, Lengths, Reason, Take
+from avfeat.highlights.matches import Matches
+from avfeat.highlights.repeats import Likeness
+from avfeat.observer import Progress
+
+_CUTS_WANTED, _TARGET_SECONDS = 6, (4.0, 10.0)  # A cut first gets a sixth of the reel, within these bounds.
+_SAME_VIDEO_PENALTY = 0.15  # of the scores' range, for each cut that a video has given
+_LONG_ACTION_GAP_SECONDS = 15.0  # where the gap itself matches
+_LEAST_SECONDS = 0.5
+# Footage that never changes is not searched for ever.
+_MOST_FAILURES_PER_VIDEO, _MOST_FAILURES = 100, 300
+_LENGTH_SLACK_SECONDS = 2.5
+
+
+@dataclass(frozen=True)
+class PassedOver:
+    cut: Cut
+    reason: Reason
+
+
+@dataclass(frozen=True, eq=False)
+class _Candidate:
+    video: Matches
+    span: Cut
+    moment: tuple[float, float]  # the whole of which `span` is a part
+
+
+@dataclass
+class _Queue:
+    """One query's candidates, best first."""
+
+    heap: list[tuple[float, int, _Candidate]] = field(default_factory=list)
+    seconds: float = 0.0  # that it has in the reel
+
+
+class Chooser:
+    def __init__(self, cutter: Cutter, sources: Sources, seconds: float, shortest: float) -> None:
+        self._cutter, self._sources = cutter, sources
+        self.seconds, self.shortest = seconds, min(shortest, seconds)
+        self.takes: list[Take] = []
+        self.passed_over: list[PassedOver] = []
+        self.failed: dict[str, str] = {}  # why each of these videos cannot be used
+        self._checked: set[str] = set()
+
+    @property
+    def left(self) -> float:
+        return self.seconds - sum(take.cut.seconds for take in self.takes)
+
+    def choose(self, videos: Sequence[Matches]) -> None:
+        """Add cuts of these videos' moments, until the reel is full or they run out."""
+        own = {video.video: video for video in videos}
+        self.takes = [replace(take, video=own[take.cut.video]) for take in self.takes]
+        candidates = [
+            _Candidate(
+                video, video.span(each.start, each.end, each.score, each.query, each.text), (each.start, each.end)
+            )
+            for video in videos
+            for each in video.moments
+        ]
+        with Progress("Choosing", self.seconds) as self._progress:
+            look_alikes = self._take_in_turn(candidates, Likeness.NEW)
+            if not self.takes and any(each.reason == Reason.NO_CLEAN_CUT for each in self.passed_over):
+                # Every matching shot is too short, as in a fast montage, so take them with their neighbours.
+                self._cutter.any_shot, self.passed_over = True, []
+                look_alikes = self._take_in_turn(candidates, Likeness.NEW)
+            self._grow()
+            grown = len(self.takes)
+            self._take_in_turn(look_alikes, Likeness.ALIKE)
+            self._grow(first=grown)
+
+    def is_usable(self, video: Matches) -> bool:
+        """Scores with no fingerprint can still show by their length that the file is another one."""
+        if video.video not in self._checked:
+            self._checked.add(video.video)
+            try:
+                footage = self._sources.open(video.span(0, video.length))
+                least = video.length - _LENGTH_SLACK_SECONDS
+                if not video.fingerprint and least > 0 and (length := footage.length(least)) < least:
+                    raise VideoError(
+                        f"{video.source} lasts {length:.1f} s, but was scored up to {video.length:g} s; score it again"
+                    )
+            except VideoError as error:
+                self.failed[video.video] = str(error).rstrip(".")
+        return video.video not in self.failed
+
+    def _take_in_turn(self, candidates: Sequence[_Candidate], tolerated: Likeness) -> list[_Candidate]:
+        """Returns those that were put off for looking like a chosen shot."""
+        queues = _Queues(candidates, self.takes)
+        target = min(float(np.clip(self.seconds / _CUTS_WANTED, *_TARGET_SECONDS)), self.seconds / max(len(queues), 1))
+        put_off, failures = [], Counter[str]()  # since the last success
+        while self.left >= max(self.shortest, _LEAST_SECONDS) - 1e-6 and failures.total() < _MOST_FAILURES:
+            if not (candidate := queues.pop()):
+                break
+            if failures[candidate.video.video] >= _MOST_FAILURES_PER_VIDEO or not self.is_usable(candidate.video):
+                continue
+            longest = self.left - min(self.shortest * queues.waiting(candidate), self.left - self.shortest)
+            lengths = Lengths(self.shortest, min(max(target, self.shortest), longest), longest)
+            core, outcome = self._try(candidate, lengths, tolerated)
+            if isinstance(outcome, Take):
+                self.takes.append(outcome)
+                queues.credit(outcome.cut)
+                failures.clear()
+            else:
+                failures[candidate.video.video] += 1
+                if outcome == Reason.LOOK_ALIKE:
+                    put_off.append(replace(candidate, span=core))
+                elif outcome and outcome != Reason.CONTINUES:
+                    self.passed_over.append(PassedOver(core, outcome))
+            for rest in _remainders(candidate, core):
+                queues.push(rest)
+            self._progress.update(self.seconds - self.left, f"{len(self.takes)} cuts")
+        self.passed_over += [PassedOver(candidate.span, Reason.NO_ROOM) for candidate in queues.rest()]
+        return put_off
+
+    def _try(self, candidate: _Candidate, lengths: Lengths, tolerated: Likeness) -> tuple[Cut, Take | Reason | None]:
+        """The part of the candidate that was tried, and what came of it."""
+        video, (core, peak) = candidate.video, _core(candidate, lengths.target)
+        own = [take.cut for take in self.takes if take.video is video]
+        if any(cut.start <= peak < cut.end for cut in own):
+            return core, Reason.CONTINUES
+        try:
+            if reason := self._cutter.glance(core, peak, self.takes, tolerated):
+                if reason in (Reason.BLANK, Reason.TITLE):  # Only that clip is known to be bad.
+                    core = replace(core, start=max(core.start, peak - 1), end=min(core.end, peak + 1))
+                elif any(cut.start - ACTION_GAP_SECONDS < peak < cut.end + ACTION_GAP_SECONDS for cut in own):
+                    reason = Reason.CONTINUES if reason == Reason.REPEAT else reason
+                return core, reason
+            in_moment = any(cut.start < candidate.moment[1] and candidate.moment[0] < cut.end for cut in own)
+            gap = _LONG_ACTION_GAP_SECONDS if in_moment else ACTION_GAP_SECONDS
+            if core.text:
+                lengths = replace(lengths, target=min(max(lengths.target, core.seconds + 1), lengths.longest))
+            return core, self._cutter.cut(video, core, lengths, self.takes, tolerated, gap=gap)
+        except VideoError as error:
+            self.failed[video.video] = str(error).rstrip(".")
+            return core, None
+
+    def _grow(self, first: int = 0) -> None:
+        """Share the time that is left among the cuts, from the `first` on, with more matching footage beside them."""
+        room = {number: _action_around(take) for number, take in enumerate(self.takes) if number >= first}
+        spare = {number: span.seconds - self.takes[number].cut.seconds for number, span in room.items()}
+        growing = sorted((number for number in room if spare[number] > _LEAST_SECONDS), key=spare.__getitem__)
+        for place, number in enumerate(growing):  # those with least to gain first, so that the rest get what they leave
+            if self.left < _LEAST_SECONDS:
+                return
+            take, others = self.takes[number], self.takes[:number] + self.takes[number + 1 :]
+            more = min(max(self.left / (len(growing) - place), self.shortest), self.left)
+            start, end = max(room[number].start, take.cut.start - more), min(room[number].end, take.cut.end + more)
+            lengths = Lengths(take.cut.seconds, take.cut.seconds + more, take.cut.seconds + self.left)
+            core = replace(take.cut, start=start, end=end)
+            outcome = self._cutter.cut(take.video, core, lengths, others, Likeness.NEW, growing=take.cut)
+            if isinstance(outcome, Take):
+                self.takes[number] = outcome
+            self._progress.update(self.seconds - self.left, f"{len(self.takes)} cuts")
+
+
+class _Queues:
+    """The query with least time in the reel goes next."""
+
+    def __init__(self, candidates: Sequence[_Candidate], takes: Sequence[Take]) -> None:
+        self._queues: dict[str, _Queue] = defaultdict(_Queue)
+        self._cuts_of, self._order = Counter[str](), count()
+        scores = [candidate.span.score for candidate in candidates] or [0.0]
+        self._penalty = _SAME_VIDEO_PENALTY * max(max(scores) - min(*scores, 0), 1e-6)
+        for take in takes:
+            self.credit(take.cut)
+        for candidate in candidates:
+            self.push(candidate)
+
+    def __len__(self) -> int:
+        return len(self._queues)
+
+    def waiting(self, candidate: _Candidate) -> int:
+        """How many other queries have candidates but no cut yet."""
+        others = (queue for query, queue in self._queues.items() if query != candidate.span.query)
+        return sum(bool(queue.heap) and not queue.seconds for queue in others)
+
+    def push(self, candidate: _Candidate) -> None:
+        heapq.heappush(self._queues[candidate.span.query].heap, (self._rank(candidate), next(self._order), candidate))
+
+    def pop(self) -> _Candidate | None:
+        while queues := [queue for queue in self._queues.values() if queue.heap]:
+            rank, _, candidate = heapq.heappop(min(queues, key=lambda queue: (queue.seconds, queue.heap[0][0])).heap)
+            if rank == self._rank(candidate):
+                return candidate
+            self.push(candidate)  # Its video has given a cut since it was ranked.
+        return None
+
+    def credit(self, cut: Cut) -> None:
+        self._queues[cut.query].seconds += cut.seconds
+        self._cuts_of[cut.video] += 1
+
+    def rest(self) -> Iterator[_Candidate]:
+        return (candidate for queue in self._queues.values() for _, _, candidate in queue.heap)
+
+    def _rank(self, candidate: _Candidate) -> float:
+        return self._penalty * self._cuts_of[candidate.video.video] - candidate.span.score
+
+
+def _core(candidate: _Candidate, seconds: float) -> tuple[Cut, float]:
+    """The best `seconds` of a candidate, in whole clips, and the time of the frame that scored best."""
+    video, span = candidate.video, candidate.span
+    clips = video.clips_in(span.start, span.end)
+    if span.text or not len(clips):
+        return span, (span.start + span.end) / 2
+    middles, scores = video.middles[clips], video.scores[clips]
+    width = max(int(np.searchsorted(middles, middles[0] + seconds - 0.01)), 1)
+    first = int(np.argmax(np.convolve(scores, np.hanning(width + 4)[2:-2], "valid")))
+    start = max(video.times[clips[first], 0], span.start) if first else span.start
+    end = min(video.times[clips[first + width - 1], 1], span.end) if first + width < len(clips) else span.end
+    peak = middles[first + np.argmax(scores[first : first + width])] - 0.002  # Extraction takes the frame just before.
+    return replace(span, start=float(start), end=float(end)), float(peak)
+
+
+def _remainders(candidate: _Candidate, tried: Cut) -> Iterator[_Candidate]:
+    video, span = candidate.video, candidate.span
+    for start, end in ((span.start, tried.start), (tried.end, span.end)):
+        if not span.text and end - start >= 1 and len(clips := video.clips_in(start, end)):
+            score = min(span.score, float(video.scores[clips].max()))
+            yield replace(candidate, span=replace(span, start=start, end=end, score=score))
+
+
+def _action_around(take: Take) -> Cut:
+    """A cut, widened over the moments that it meets or nearly meets."""
+    start, end = take.cut.start, take.cut.end
+    for moment in sorted(take.video.moments, key=lambda moment: moment.start):
+        if moment.start <= end + ACTION_GAP_SECONDS:
+            end = max(end, moment.end)
+    for moment in sorted(take.video.moments, key=lambda moment: -moment.end):
+        if moment.end >= start - ACTION_GAP_SECONDS:
+            start = min(start, moment.start)
+    return replace(take.cut, start=start, end=end)

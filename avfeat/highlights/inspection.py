@@ -1,0 +1,130 @@
+"""The last look at a span before it is cut: its frames, shots and flaws."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from PIL import Image
+
+from avfeat.backbones.shots import RESIZE, find_shots
+from avfeat.errors import VideoError
+from avfeat.highlights.cuts import Cut, Sources
+from avfeat.highlights.flaws import SIDE, flaw_of
+from avfeat.highlights.remembered import Arrays, remembered
+from avfeat.media.footage import Footage
+
+ENVELOPE_RATE = 50
+LOOK_SIDE = 12
+_VERSION = "inspection 1"
+_SOUND_RATE = 16_000
+_BAR_LEVELS = 14  # A row or column that is nowhere brighter is part of a black bar.
+_LONGEST_STEP = 0.1  # seconds. A frame that is held for longer can be cut into.
+
+
+@dataclass(frozen=True)
+class Inspection:
+    """Most arrays have one row per frame. A frame that stays on screen for long is repeated."""
+
+    edges: np.ndarray  # (frames + 1,) when each frame begins, and when the last ends
+    flaws: np.ndarray  # (frames,) a `Flaw` each
+    looks: np.ndarray  # (frames, 2, LOOK_SIDE, LOOK_SIDE, 3) uint8: the picture within any bars, and its middle square
+    boundaries: np.ndarray  # the times at which a new shot begins
+    transitions: np.ndarray  # (n, 2) the start and end of each fade or dissolve
+    envelope: np.ndarray  # the sound's RMS, ENVELOPE_RATE times per second from `edges[0]`
+    whole: np.ndarray  # (2,) bool: whether it reaches the picture's start, and its end
+
+    @cached_property
+    def middles(self) -> np.ndarray:
+        return (self.edges[:-1] + self.edges[1:]) / 2
+
+    @cached_property
+    def shots(self) -> np.ndarray:
+        """(frames,) the number of each frame's shot."""
+        return np.searchsorted(self.boundaries, self.middles)
+
+    def during(self, start: float, end: float) -> np.ndarray:
+        """(frames,) bool."""
+        return (start <= self.middles) & (self.middles < end)
+
+    def is_one_shot(self, start: float, end: float) -> bool:
+        """Whether this span was seen, and no shot begins in it or at its edges."""
+        seen = self.edges[0] <= start and end <= self.edges[-1]
+        return bool(seen and not np.any((start - 0.01 <= self.boundaries) & (self.boundaries <= end + 0.01)))
+
+
+def inspect(span: Cut, sources: Sources) -> Inspection:
+    return Inspection(**remembered(_VERSION, span, lambda: _inspect(sources.open(span), span.start, span.end)))
+
+
+def glance(span: Cut, seconds: float, sources: Sources) -> Inspection:
+    """Far quicker: only the frame at `seconds`, taken to fill the span, and the span's sound."""
+
+    def compute() -> Arrays:
+        footage = sources.open(span)
+        arrays = _inspect(footage, seconds, seconds + 0.002, envelope=False)
+        arrays |= {
+            "flaws": arrays["flaws"][:1],
+            "looks": arrays["looks"][:1],
+            "edges": np.array([span.start, span.end]),
+        }
+        return arrays | {"envelope": _envelope(footage, span.start, span.end)}
+
+    return Inspection(**remembered(f"{_VERSION} at {seconds:.3f}", span, compute))
+
+
+def _inspect(footage: Footage, start: float, end: float, envelope: bool = True) -> Arrays:
+    times, flaws, looks, tiny = [], [], [], []
+    stop, reached_end = end, True
+    for seconds, frame in footage.frames(start):
+        if times and seconds >= end:
+            stop, reached_end = seconds, False
+            break
+        if times and seconds <= times[-1]:
+            continue
+        pixels = np.ascontiguousarray(footage.scaler.rgb(frame, SIDE, SIDE, "area"))
+        image, (width, height) = Image.fromarray(pixels), footage.scaler.display_size(frame)
+        times.append(seconds)
+        flaws.append(flaw_of(pixels))
+        looks.append(_looks(image, float(width / height)))
+        tiny.append(np.asarray(image.reduce(SIDE // RESIZE.crop)))
+    if not times:
+        raise VideoError(f"no frame decodes at {start:.1f} s")
+    if reached_end:
+        stop = max(footage.video.end - footage.zero, times[-1] + 0.001)
+    shots = find_shots(np.array(times), np.array(tiny), stop)
+    edges, rows = _finer(np.array([*times, stop]), start, end)
+    return {
+        "edges": edges,
+        "flaws": np.array(flaws, np.uint8)[rows],
+        "looks": np.array(looks)[rows],
+        "boundaries": np.array([shot.start for shot in shots][1:]),
+        "transitions": np.reshape(shots.facts["transitions"], (-1, 2)),
+        "envelope": _envelope(footage, edges[0], edges[-1]) if envelope else np.zeros(0),
+        "whole": np.array([edges[0] <= footage.clock.start + 0.002, reached_end and edges[-1] == stop]),
+    }
+
+
+def _finer(edges: np.ndarray, start: float, end: float) -> tuple[np.ndarray, np.ndarray]:
+    """Edges at most `_LONGEST_STEP` apart that run no further than they must, and the frame after each."""
+    first = max(edges[0], start - _LONGEST_STEP)
+    kept = np.unique(edges.clip(first, max(end, first) + _LONGEST_STEP))
+    pieces = np.maximum(np.ceil(np.diff(kept) / _LONGEST_STEP - 0.05), 1)
+    finer = np.interp(np.arange(pieces.sum() + 1), np.cumsum([0, *pieces]), kept)
+    return finer, np.searchsorted(edges, (finer[:-1] + finer[1:]) / 2) - 1
+
+
+def _looks(image: Image.Image, aspect: float) -> np.ndarray:
+    """A copy that was letterboxed or squeezed matches by the first. One that was cropped matches by the second."""
+    lit = np.asarray(image.convert("L")) > _BAR_LEVELS
+    # Bars come in pairs, so take the smaller of each pair.
+    left, top = (min(np.argmax(line), np.argmax(line[::-1]), SIDE * 0.35) for line in (lit.any(0), lit.any(1)))
+    width, height = SIDE - 2 * left, SIDE - 2 * top
+    side = min(width * aspect, height)
+    margins = np.maximum([(left, top), ((SIDE - side / aspect) / 2, (SIDE - side) / 2)], 0)
+    boxes = [(x, y, SIDE - x, SIDE - y) for x, y in margins.tolist()]
+    return np.array([image.resize((LOOK_SIDE, LOOK_SIDE), Image.Resampling.BOX, box) for box in boxes])
+
+
+def _envelope(footage: Footage, start: float, end: float) -> np.ndarray:
+    samples, step = footage.mono(start, end, _SOUND_RATE), _SOUND_RATE // ENVELOPE_RATE
+    return np.sqrt(np.mean(samples[: len(samples) // step * step].reshape(-1, step) ** 2, axis=1))

@@ -1,0 +1,105 @@
+"""What a reel is chosen from: each video's scores, and its moments that match."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from avfeat.highlights.cuts import Cut
+from avfeat.highlights.flaws import Flaw
+from avfeat.highlights.scores import ScoredVideo
+from avfeat.search.results import Moment, Result
+from avfeat.store import Source
+
+_HEARD = re.compile(r"(^|, )(said|sound): ")  # as `str(Query)` writes them
+_BY_EXAMPLE = re.compile(r"(^|, )(like|run): ")
+_LETTERING = re.compile(r"\b(title|text|slide|logo|credit|caption|slate|word|letter|document|screen|chart|diagram)")
+_DARKNESS = re.compile(r"\b(blank|black|white|empty) (screen|frame|picture|image)")
+
+
+@dataclass(frozen=True, eq=False)
+class Matches:
+    """One video's."""
+
+    video: str
+    source: str
+    fingerprint: Source | None
+    times: np.ndarray  # (clips, 2)
+    scores: np.ndarray  # (clips,)
+    moments: Sequence[Moment]
+    audio_track: int | None = None
+
+    @classmethod
+    def of(cls, result: Result, audio_track: int | None) -> "Matches":
+        times, moments = result.times, result.moments
+        return cls(result.video, result.source, result.fingerprint, times, result.scores, moments, audio_track)
+
+    @cached_property
+    def length(self) -> float:
+        return float(self.times[:, 1].max())
+
+    @cached_property
+    def middles(self) -> np.ndarray:
+        """Of the clips. A picture's score comes from the frame there."""
+        return self.times.mean(axis=1)
+
+    def span(self, start: float, end: float, score: float = 0.0, query: str = "", text: str = "") -> Cut:
+        return Cut(self.video, self.source, start, end, score, query, text, self.audio_track, self.fingerprint)
+
+    def clips_in(self, start: float, end: float) -> np.ndarray:
+        """The clips whose middles lie in a span, in order of time."""
+        clips = np.flatnonzero((start <= self.middles) & (self.middles < end))
+        return clips[np.argsort(self.middles[clips], kind="stable")]
+
+    def with_runs(self, clips: np.ndarray, query: str = "") -> "Matches":
+        """The same video, where each run of the marked `clips` is a moment."""
+        firsts, stops = np.flatnonzero(np.diff(clips, prepend=False, append=False)).reshape(-1, 2).T
+        if not len(firsts):
+            return replace(self, moments=[])
+        peaks = np.maximum.reduceat(np.where(clips, self.scores, -np.inf), firsts)
+        rows = zip(self.times[firsts, 0].tolist(), self.times[stops - 1, 1].tolist(), peaks.tolist(), strict=True)
+        moments = [Moment(self.video, start, end, peak, self.source, query=query) for start, end, peak in rows]
+        return replace(self, moments=moments)
+
+
+def from_scores_file(lines: Sequence[ScoredVideo], audio_track: int | None, most_clips: int) -> list[Matches]:
+    """A file from 0.1.0, or from elsewhere, names no moments. Its clips match if they score in its upper half."""
+    videos = []
+    for line in lines:
+        times, scores = np.array(line.times, float), np.array(line.scores, float)
+        videos.append(
+            Matches(line.video, line.source, line.stored_source(), times, scores, line.matches(), audio_track)
+        )
+    if all(line.moments is not None for line in lines):
+        return videos
+    halfway = (min(video.scores.min() for video in videos) + max(video.scores.max() for video in videos)) / 2
+    best = top_clips(videos, most_clips)
+    return [
+        video.with_runs(clips & (video.scores >= halfway), line.prompt) if line.moments is None else video
+        for line, video, clips in zip(lines, videos, best, strict=True)
+    ]
+
+
+def top_clips(videos: Sequence[Matches], count: int) -> list[np.ndarray]:
+    """For each video, which of its clips are among the `count` best of all."""
+    scores = np.concatenate([video.scores for video in videos])
+    chosen = np.zeros(len(scores), bool)
+    chosen[np.argsort(-scores, kind="stable")[:count]] = True
+    return np.split(chosen, np.cumsum([len(video.scores) for video in videos])[:-1])
+
+
+def is_heard(cut: Cut) -> bool:
+    """Whether it matched by its sound, so that all of it counts, whatever the picture shows."""
+    return bool(cut.text or _HEARD.search(cut.query))
+
+
+def unwanted_flaws(cut: Cut) -> list[Flaw]:
+    """A quotation may be spoken over a slide, and someone may be looking for title cards."""
+    wanted = cut.query.partition(", not ")[0].lower()
+    if cut.text or _DARKNESS.search(wanted):
+        return []
+    if _HEARD.search(wanted) or _BY_EXAMPLE.search(wanted) or _LETTERING.search(wanted):
+        return [Flaw.BLANK]
+    return [Flaw.BLANK, Flaw.TITLE]

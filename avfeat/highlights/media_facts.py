@@ -1,0 +1,109 @@
+"""What a reel's writers need to know about its files, and the size and rate that follow."""
+
+import re
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+from pathlib import Path
+
+from avfeat.console import printable
+from avfeat.errors import UsageError
+from avfeat.highlights.cuts import Cut, Sources
+from avfeat.media.footage import Footage, FrameClock
+from avfeat.media.selection import streams_of
+from avfeat.media.timecode import Timecode, start_timecode
+
+_LONGEST_SIDE, _SLOWEST, _FASTEST = 1920, 10, 60
+_LARGEST_RATIO_TERM = 32  # 9:16 and 32:9 are shapes; 1280:720 is a size.
+
+
+@dataclass(frozen=True)
+class MediaFacts:
+    name: str  # the file's, on one line
+    url: str
+    size: tuple[Fraction, Fraction]  # as displayed
+    clock: FrameClock
+    seconds: float  # by its header
+    timecode: Timecode | None  # of its first frame
+    channels: tuple[int, ...]  # of each audio track
+
+    @property
+    def rate(self) -> Fraction:
+        return self.clock.rate
+
+    @classmethod
+    def of(cls, footage: Footage) -> "MediaFacts":
+        audio = streams_of(footage.video.container, "audio")
+        return cls(
+            name=one_line(footage.path.name),
+            url=footage.path.as_uri() if isinstance(footage.path, Path) else str(footage.path),
+            size=footage.scaler.display_size(footage.first_frame),
+            clock=footage.clock,
+            seconds=footage.header_seconds,
+            timecode=start_timecode(footage),
+            channels=tuple(stream.codec_context.layout.nb_channels for stream in audio if stream.codec_context),
+        )
+
+
+Media = Mapping[str, MediaFacts]  # by the cuts' `source`
+
+
+def media_of(cuts: Sequence[Cut], sources: Sources) -> Media:
+    return {source: MediaFacts.of(sources.open(cut)) for source, cut in {cut.source: cut for cut in cuts}.items()}
+
+
+def main_media(cuts: Sequence[Cut], media: Media) -> MediaFacts:
+    """A file in the size and rate that fill most of the reel."""
+    milliseconds: Counter[tuple] = Counter()
+    for cut in cuts:
+        milliseconds[media[cut.source].size, media[cut.source].rate] += round(1000 * cut.seconds)
+    most_used = milliseconds.most_common(1)[0][0]
+    return next(media[cut.source] for cut in cuts if (media[cut.source].size, media[cut.source].rate) == most_used)
+
+
+def playable_rate(rate: Fraction) -> Fraction:
+    """The footage's own rate if it lies between 10 and 60 fps."""
+    if rate < _SLOWEST:
+        return Fraction(30)
+    if rate > _FASTEST:
+        return Fraction(60000, 1001) if rate.denominator == 1001 else Fraction(50 if rate % 25 == 0 else 60)
+    return rate
+
+
+@dataclass(frozen=True)
+class SizeChoice:
+    """`--size`: exact pixels, a shape, or neither."""
+
+    pixels: tuple[int, int] | None = None
+    aspect: float | None = None
+
+    @classmethod
+    def parse(cls, text: str | None) -> "SizeChoice":
+        if not text:
+            return cls()
+        if match := re.fullmatch(r"(\d+(?:\.\d+)?)\s*([xX\u00d7:/])\s*(\d+(?:\.\d+)?)", text.strip()):
+            width, height = float(match[1]), float(match[3])
+            is_shape = min(width, height) < 16 or (match[2] in ":/" and max(width, height) <= _LARGEST_RATIO_TERM)
+            if is_shape and height and 1 / 8 <= width / height <= 8:
+                return cls(aspect=width / height)
+            if all(16 <= side <= 8192 and side % 2 == 0 for side in (width, height)):
+                return cls(pixels=(int(width), int(height)))
+        raise UsageError(
+            f"--size takes a shape such as 9:16, or even numbers from 16 to 8192 such as 1280x720; got {text!r}."
+        )
+
+    def for_footage(self, size: tuple[Fraction, Fraction], longest_side: int = _LONGEST_SIDE) -> tuple[int, int]:
+        """A shape keeps the footage's short side, so 1920x1080 in 9:16 is 1080x1920."""
+        if self.pixels:
+            return self.pixels
+        width, height = map(float, size)
+        if self.aspect:
+            short_side = min(width, height)
+            width, height = short_side * max(self.aspect, 1), short_side / min(self.aspect, 1)
+        shrink = min(longest_side / max(width, height), 1.0)
+        return max(2 * round(width * shrink / 2), 2), max(2 * round(height * shrink / 2), 2)
+
+
+def one_line(text: str) -> str:
+    return " ".join(printable(text).splitlines())

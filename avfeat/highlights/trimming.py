@@ -1,0 +1,145 @@
+"""Where exactly a cut begins and ends.
+
+Every frame has a worth per second, and every edge between frames has a cost. The cut is the pair of edges with the
+most worth between them, less their costs, that breaks no rule. A second of the best matching footage is worth 1.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from avfeat.highlights.inspection import ENVELOPE_RATE, Inspection
+from avfeat.highlights.speech import Speech
+from avfeat.subtitles import sentences
+
+FRAGMENT_SECONDS = 0.6  # A cut holds at least this much of its first and last shots.
+_HANDLE_WORTH, _SAME_SHOT_WORTH, _OTHER_SHOT_WORTH = 0.2, -0.4, -2.0
+_OVERTIME_COST = 1.3  # per second past the target
+_SHOT_EDGE_BONUS, _TRANSITION_COST, _SHORT_SHOT_COST = 0.6, 6.0, 4.0
+_MID_SENTENCE_COST, _PAUSE_DISCOUNT, _VOICE_COST, _CLOSE_TO_WORD_COST = 30.0, 10.0, 4.0, 2.0
+_LEAD_SECONDS, _TAIL_SECONDS = 0.2, 0.35  # around speech, since words' times are rough
+_WORD_SLACK = 0.021  # half a frame: two words with no pause between them may still be parted
+_UNSURE_SECONDS = 0.3  # So near the end of what was seen, a shot boundary may have been missed.
+_SHORT_SHOT_SECONDS, _FLICKER_SECONDS = 0.42, 0.25
+_MOST_OTHER_SHOTS, _MOST_OTHER_SHOTS_IF_SHORT = 0.25, 0.4  # as shares of the cut
+_MOST_EDGES = 1200  # of each kind are tried
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """What is asked of one cut. Arrays have one value per inspected frame."""
+
+    worth: np.ndarray  # above 0 where the frame matches
+    flawed: np.ndarray
+    barred: np.ndarray  # the reel has it already
+    shortest: float
+    target: float  # It may last longer for the sake of a sentence,
+    longest: float  # but never longer than this.
+    handles: float
+    any_shot: bool  # whether its handles may reach into shots that do not match
+    keep: tuple[float, float] | None = None  # a span that it must hold
+
+
+def trim(seen: Inspection, speech: Speech, wanted: Wanted) -> tuple[float, float] | None:
+    """The best start and end; None if no clean cut holds enough of the match."""
+    edges, steps, matched = seen.edges, np.diff(seen.edges), wanted.worth > 0
+    if not matched.any():
+        return None
+    own_shot = np.isin(seen.shots, seen.shots[matched]) | wanted.any_shot
+    worth = np.where(own_shot, _SAME_SHOT_WORTH, _OTHER_SHOT_WORTH)
+    worth[own_shot & _near(seen.middles, matched, wanted.handles)] = _HANDLE_WORTH
+    worth[matched] = wanted.worth[matched]
+    shot_seconds = np.bincount(seen.shots, steps)[seen.shots]
+    worth -= np.where(shot_seconds < _SHORT_SHOT_SECONDS, _SHORT_SHOT_COST / shot_seconds, 0)
+    flawed = wanted.flawed & (_run_seconds(wanted.flawed, steps) >= _FLICKER_SECONDS)  # A camera's flash may stay.
+
+    start_costs, end_costs = _edge_costs(seen, speech, wanted)
+    starts, ends = _cheapest(start_costs, edges)[:, None], _cheapest(end_costs, edges)[None, :]
+
+    def total(per_second: np.ndarray) -> np.ndarray:
+        """(starts, ends): the sum over each possible cut."""
+        sums = np.concatenate([[0], np.cumsum(per_second * steps)])
+        return sums[ends] - sums[starts]
+
+    seconds = edges[ends] - edges[starts]
+    is_short = seconds < wanted.shortest + 0.1
+    allowed = (
+        (seconds >= max(wanted.shortest - 1e-6, 1e-3))
+        & (seconds <= max(wanted.longest, wanted.shortest + steps.max() - 2e-3) + 1e-6)  # Frames come whole.
+        & (total(flawed | wanted.barred) < 1e-6)
+        & (total(matched) >= min(1.0, steps[matched].sum() / 2, wanted.longest / 2))
+        & (total(~own_shot) <= seconds * np.where(is_short, _MOST_OTHER_SHOTS_IF_SHORT, _MOST_OTHER_SHOTS))
+    )
+    merit = total(worth) - start_costs[starts] - end_costs[ends]
+    merit -= _OVERTIME_COST * np.maximum(seconds - wanted.target, 0)
+    if not allowed.any():
+        return None
+    first, last = np.unravel_index(np.argmax(np.where(allowed, merit, -np.inf)), merit.shape)
+    return float(edges[starts[first, 0]]), float(edges[ends[0, last]])
+
+
+def _edge_costs(seen: Inspection, speech: Speech, wanted: Wanted) -> tuple[np.ndarray, np.ndarray]:
+    """The cost of starting at each edge, and of ending there. It is infinite where that is not allowed."""
+    edges = seen.edges
+    costs = _speech_costs(seen, speech)
+    at_boundary = np.concatenate([[seen.whole[0]], np.diff(seen.shots) > 0, [seen.whole[1]]])
+    in_transition = _inside(edges, seen.transitions, -0.05)
+    costs += np.where(in_transition, _TRANSITION_COST, -_SHOT_EDGE_BONUS * at_boundary)
+    if not seen.whole[0]:
+        costs[edges < edges[0] + _UNSURE_SECONDS] = np.inf
+    if not seen.whole[1]:
+        costs[edges > edges[-1] - _UNSURE_SECONDS] = np.inf
+    # A shot runs from the end of one boundary or transition to the start of the next.
+    breaks = np.concatenate([seen.boundaries.repeat(2).reshape(-1, 2), seen.transitions])
+    least = min(FRAGMENT_SECONDS, wanted.longest)
+    start_barred = _inside(edges, breaks[:, :1] + [-least, -0.002]) | np.append(wanted.flawed, True)
+    end_barred = _inside(edges, breaks[:, 1:] + [0.002, least]) | np.insert(wanted.flawed, 0, True)
+    if wanted.keep:
+        start_barred |= edges > wanted.keep[0] + 0.002
+        end_barred |= edges < wanted.keep[1] - 0.002
+    return np.where(start_barred, np.inf, costs), np.where(end_barred, np.inf, costs)
+
+
+def _speech_costs(seen: Inspection, speech: Speech) -> np.ndarray:
+    edges = seen.edges
+    words = np.reshape([(word.start, word.end) for word in speech.words], (-1, 2))
+    spoken = np.reshape([(run[0].start, run[-1].end) for run in sentences(speech.words)], (-1, 2))
+    pauses = np.stack([words[:-1, 1], words[1:, 0]], axis=1)
+    pauses = pauses[np.diff(pauses)[:, 0] > _LEAD_SECONDS]
+    costs = _inside(edges, spoken, _WORD_SLACK) * (_MID_SENTENCE_COST - _PAUSE_DISCOUNT * _inside(edges, pauses))
+    for share in (0.25, 0.5, 0.75, 1.0):  # The closer to a word, the dearer.
+        costs += _CLOSE_TO_WORD_COST / 4 * _inside(edges, words + np.array([-_LEAD_SECONDS, _TAIL_SECONDS]) * share)
+    if len(seen.envelope):  # While a voice is heard, the quietest instant is the likeliest gap between words.
+        loudness = np.interp(edges, edges[0] + (np.arange(len(seen.envelope)) + 0.5) / ENVELOPE_RATE, seen.envelope)
+        loudness = np.minimum(loudness / max(np.percentile(seen.envelope, 90), 1e-6), 1)
+        costs += _inside(edges, np.reshape(speech.voice, (-1, 2))) * _VOICE_COST * (0.5 + loudness)
+    costs[_inside(edges, words, _WORD_SLACK)] = np.inf
+    costs[[0, -1]] = np.where(seen.whole, 0, costs[[0, -1]])  # The recording itself begins or ends there.
+    return costs
+
+
+def _inside(times: np.ndarray, spans: np.ndarray, margin: float = 0.0) -> np.ndarray:
+    """Whether each of these rising times lies more than `margin` inside any of the spans."""
+    inside = np.zeros(len(times), bool)
+    for start, end in spans:
+        inside[np.searchsorted(times, start + margin, "right") : np.searchsorted(times, end - margin)] = True
+    return inside
+
+
+def _near(times: np.ndarray, marked: np.ndarray, seconds: float) -> np.ndarray:
+    own = times[marked]
+    return np.searchsorted(own, times - seconds - 1e-6) < np.searchsorted(own, times + seconds + 1e-6)
+
+
+def _run_seconds(marks: np.ndarray, steps: np.ndarray) -> np.ndarray:
+    """How long the run of equal marks that holds each frame lasts."""
+    runs = np.cumsum(np.diff(marks, prepend=marks[0]))
+    return np.bincount(runs, steps)[runs]
+
+
+def _cheapest(costs: np.ndarray, edges: np.ndarray) -> np.ndarray:
+    """The allowed edges. Of very many, only the cheapest in each stretch of time."""
+    allowed = np.flatnonzero(np.isfinite(costs))
+    if len(allowed) <= _MOST_EDGES:
+        return allowed
+    return np.array([part[np.argmin(costs[part])] for part in np.array_split(allowed, _MOST_EDGES)])
