@@ -96,7 +96,8 @@ class BackboneCard(Struct, frozen=True, forbid_unknown_fields=True, tag="backbon
     licence: str = "unknown"
     cpu_batch: Count = 1
     cuda_batch: Count = 16
-    gflop: float = 10.0  # of one input; decides whether a job is worth converting the network for
+    cuda_graph: bool = False  # Does it run the same kernels for every input, so that a GPU can replay them?
+    gflop: float = 10.0  # of one input; decides how many decoders feed the network
     text: bool = False  # Does the builder also have build_text(card, weights)?
     earlier_inputs: list[Input] = []  # rules that the feature used to have, which stores and runs made then keep
 

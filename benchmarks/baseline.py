@@ -1,9 +1,10 @@
 """The best script that a careful user would write without avfeat. Run it as a whole process:
 
-    python -m benchmarks.baseline FOLDER OUT.npz DEVICE NAME=WEIGHTS...
+    python -m benchmarks.baseline FOLDER OUT.npz DEVICE best|fp32 NAME=WEIGHTS...
 
 Models are loaded once. Each video is decoded once by decord, scaled in the decoder, and only the frames needed are
-fetched. Networks run in eager fp32 torch under no_grad, each at its best batch size.
+fetched. Networks run in eager torch under no_grad, each at its best batch size. At the `best` precision, the picture
+networks run under autocast: in fp16 on a GPU, and in bf16 on a processor that has it.
 """
 
 import sys
@@ -19,7 +20,13 @@ from benchmarks import seeded
 
 BATCH = {"cpu": {"slowfast": 1, "resnet3d34": 8, "clip": 32, "panns": 32, "whisper": 1}}
 BATCH["cuda"] = {"slowfast": 16, "resnet3d34": 64, "clip": 256, "panns": 128, "whisper": 16}
+PICTURE_NETWORKS = "slowfast", "resnet3d34", "clip"
 SLOW_FRAMES = [0, 4, 8, 13, 17, 22, 26, 31]
+
+
+def has_bf16() -> bool:
+    abilities = torch.cpu.get_capabilities()
+    return any(abilities.get(name) for name in ("avx512_bf16", "amx_bf16", "bf16"))
 
 
 def normalise(frames: Tensor, mean: list[float], std: list[float]) -> Tensor:
@@ -113,7 +120,8 @@ def sound_inputs(path: Path, names: list[str]) -> Iterator[tuple[str, np.ndarray
 
 
 @torch.no_grad()
-def main(folder: str, output: str, device: str, *weights: str) -> None:
+def main(folder: str, output: str, device: str, precision: str, *weights: str) -> None:
+    half = precision == "best" and (device == "cuda" or has_bf16())
     networks = {name: load(name, path, device) for name, path in (each.split("=", 1) for each in weights)}
     results: dict[str, Any] = {}
     for path in sorted(Path(folder).iterdir()):
@@ -122,10 +130,11 @@ def main(folder: str, output: str, device: str, *weights: str) -> None:
         for name, network in networks.items():
             own, size = [data for feature, data in inputs if feature == name], BATCH[device][name]
             batches = (torch.from_numpy(np.stack(own[start : start + size])) for start in range(0, len(own), size))
-            found = torch.cat([network(batch.to(device)).cpu() for batch in batches])
-            results[f"{path.name}:{name}"] = (
-                found.reshape(-1, 100, 384).mean(1) if name == "whisper" else found
-            ).numpy()
+            with torch.autocast(device, enabled=half and name in PICTURE_NETWORKS):
+                found = torch.cat([network(batch.to(device)).float().cpu() for batch in batches])
+            if name == "whisper":
+                found = found.reshape(-1, 100, 384).mean(1)
+            results[f"{path.name}:{name}"] = found.numpy()
     np.savez(output, **results)
 
 

@@ -77,7 +77,7 @@ def checkpoints(work: Path, features: str) -> dict[str, Path]:
 
 def run_avfeat(case: Case, folder: Path, work: Path, device: str) -> Measured:
     weights, store, cold = checkpoints(work, case.features), work / "store", case.how == "first run"
-    env = os.environ | {"AVFEAT_CACHE": str(work / ("cold" if cold else "cache"))}
+    env = os.environ | {"AVFEAT_CACHE_GB": "0", "AVFEAT_CACHE": str(work / ("cold" if cold else "cache"))}
     given = [word for name, path in weights.items() for word in ("--weights", f"{name}={path}")]
     command = [*AVFEAT, "extract", folder, "-o", store, "--features", case.features, "--device", device, *given]
     if case.how == "Python":
@@ -112,7 +112,7 @@ def main() -> None:
         if (key := (case.features, case.footage)) not in baselines:
             weights = [f"{name}={path}" for name, path in checkpoints(work, case.features).items()]
             baseline = [sys.executable, "-m", "benchmarks.baseline", folder, work / "baseline.npz", arguments.device]
-            baselines[key] = measure([*baseline, *weights]).seconds
+            baselines[key] = measure([*baseline, "best", *weights]).seconds
         times = f"{baselines[key]:.1f} s | {ours.seconds:.1f} s | {baselines[key] / ours.seconds:.1f}x"
         speed = case.seconds * case.repeats * case.videos / ours.seconds
         print(f"{line} {times} | {speed:.1f}x | {ours.peak_gb:.1f} GB |", flush=True)

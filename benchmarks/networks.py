@@ -14,8 +14,9 @@ import numpy as np
 
 from avfeat.backbones.catalog import backbone_card
 from avfeat.backbones.weights import find_checkpoint
-from avfeat.engines.choice import Hardware, input_shape, new_engine, saved_engine
+from avfeat.engines.choice import load_engine
 from avfeat.engines.devices import usable_cores
+from avfeat.engines.hardware import Hardware, input_shape
 from avfeat.engines.openvino import import_openvino
 from benchmarks.extraction import checkpoints
 
@@ -42,7 +43,7 @@ def main() -> None:
     for name, path in checkpoints(work, "slowfast,resnet3d34,panns,clip,whisper").items():
         card = backbone_card(name)
         job = card, find_checkpoint(card, path), hardware, 2.0
-        engine = saved_engine(*job) or new_engine(*job, lambda: math.inf)
+        engine = load_engine(*job)
         data = np.random.default_rng(0).integers(256, size=input_shape(card, 2.0), dtype=np.uint8)
         batch = [data if card.input.modality == "picture" else data / np.float32(255)] * engine.batch
         with ThreadPoolExecutor(hardware.lanes) as lanes:

@@ -74,3 +74,12 @@ def browser():
     options = {"executable_path": BROWSER, "args": ["--allow-file-access-from-files"]}
     with sync_playwright() as playwright, playwright.chromium.launch(**options) as launched:
         yield launched
+
+
+@pytest.fixture
+def stand_in(monkeypatch):
+    """`cuda:0`, `cuda:1` and `mps`, played by the CPU."""
+    from tests.stand_in import gpus
+
+    with gpus(monkeypatch) as machine:
+        yield machine

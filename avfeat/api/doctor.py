@@ -10,7 +10,9 @@ import avfeat
 from avfeat.backbones.downloads import no_hub_telemetry
 from avfeat.backbones.weights import cached_path, find_checkpoint
 from avfeat.cards import BackboneCard, built_in
-from avfeat.engines.devices import has_nvidia_driver, resolve_devices, usable_cores
+from avfeat.engines.devices import has_nvidia_driver, missing_kernels, usable_cores
+from avfeat.engines.graph_files import damaged_graphs
+from avfeat.engines.openvino import has_bf16, has_openvino, import_openvino
 from avfeat.errors import AvfeatError
 from avfeat.files import cache_dir
 
@@ -24,7 +26,7 @@ _LIBRARIES = {
     "pytorchvideo": "pytorchvideo",
     "opentimelineio": "opentimelineio",
 }
-_CACHES = {"weights": "checkpoints", "graphs": "converted networks", "features": "features behind `score VIDEO`"}
+_CACHES = {"weights": "checkpoints", "graphs": "converted networks", "features": "features computed outside a store"}
 _LEAST_FREE_BYTES = 3e9
 
 
@@ -37,7 +39,7 @@ class Finding:
 
 
 def doctor() -> list[Finding]:
-    """Check the installation, and say how to mend each problem."""
+    """Check the installation, and say how to fix each problem."""
     findings = [
         Finding("avfeat", "ok", f"{avfeat.__version__} on Python {platform.python_version()}, {platform.platform()}")
     ]
@@ -90,30 +92,28 @@ def _decoder() -> Iterator[Finding]:
 def _devices() -> Iterator[Finding]:
     import torch
 
-    devices = resolve_devices()
-    names = [f"{name} ({torch.cuda.get_device_name(name)})" for name in devices if name.startswith("cuda")] or devices
-    if has_nvidia_driver() and devices == ["cpu"] and shutil.which("nvidia-smi"):
-        yield Finding(
-            "devices",
-            "problem",
-            "an NVIDIA driver is here, but torch sees no GPU",
-            "install the torch build that matches `nvidia-smi`",
-        )
-    else:
-        yield Finding("devices", "ok", f"{', '.join(names)}; {usable_cores()} cores")
+    gpus = [f"cuda:{index}" for index in range(torch.cuda.device_count() if torch.cuda.is_available() else 0)]
+    if not gpus and has_nvidia_driver() and shutil.which("nvidia-smi"):
+        detail = "an NVIDIA driver is here, but torch sees no GPU"
+        yield Finding("devices", "problem", detail, "install the torch build that matches `nvidia-smi`")
+    names = ["mps"] if torch.backends.mps.is_available() else []
+    for gpu in gpus:
+        if problem := missing_kernels(gpu):
+            yield Finding("devices", "problem", problem, "install a torch build that has them, from pytorch.org")
+        else:
+            names.append(f"{gpu} ({torch.cuda.get_device_name(gpu)})")
+    yield Finding("devices", "ok", f"{', '.join(names or ['cpu'])}; {usable_cores()} cores")
 
 
 def _engine() -> Iterator[Finding]:
-    from avfeat.engines.choice import has_openvino
-
-    if has_openvino():
-        from avfeat.engines.openvino import import_openvino
-
-        yield Finding("CPU engine", "ok", f"OpenVINO {import_openvino().__version__}, fp32, telemetry off")
-    else:
-        yield Finding(
-            "CPU engine", "note", "eager torch, which is slower", "pip install openvino, if it exists for this machine"
-        )
+    if not has_openvino():
+        remedy = "pip install openvino, if it exists for this machine"
+        yield Finding("CPU engine", "note", "eager torch, which is slower", remedy)
+        return
+    precision = "bf16 where it is faithful" if has_bf16() else "fp32"
+    yield Finding("CPU engine", "ok", f"OpenVINO {import_openvino().__version__}, {precision}, telemetry off")
+    for path in damaged_graphs():
+        yield Finding("cache", "problem", f"{path} is damaged", "delete it, or let its next use convert it again")
 
 
 def _caches() -> Iterator[Finding]:
@@ -131,12 +131,12 @@ def _caches() -> Iterator[Finding]:
 
 def _weights() -> Iterator[Finding]:
     for name, card in built_in(BackboneCard).items():
+        if not card.weights.file:
+            continue
         if not cached_path(card).exists():
-            how = (
-                f"get it from {card.weights.by_hand}"
-                if card.weights.by_hand
-                else f"`avfeat weights {name}` fetches it now"
-            )
+            how = f"`avfeat weights {name}` fetches it now"
+            if card.weights.by_hand:
+                how = f"get it from {card.weights.by_hand}"
             yield Finding(f"{name} weights", "note", "not here", how)
             continue
         try:

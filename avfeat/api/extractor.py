@@ -40,7 +40,7 @@ class Extractor:
         recipe = resolve_recipe(
             pipeline, features, weights, clip_seconds, device, decoder, precision=precision, audio_track=audio_track
         )
-        self._producer = Producer(recipe, long_lived=True)
+        self._producer = Producer(recipe)
         if not cache:
             self._producer.cache = None
         self.failed: list[Failure] = []  # of the latest call of `videos`

@@ -1,4 +1,3 @@
-import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -6,8 +5,9 @@ from pathlib import Path
 from avfeat.backbones.catalog import backbone_card
 from avfeat.backbones.weights import Checkpoint, cached_path, find_checkpoint, origin
 from avfeat.cards import BackboneCard, built_in, feature_names
-from avfeat.engines.choice import Hardware, new_engine, saved_engine
+from avfeat.engines.choice import load_engine
 from avfeat.engines.devices import resolve_devices, usable_cores
+from avfeat.engines.hardware import Hardware
 from avfeat.engines.text import text_encoder
 from avfeat.extraction.recipe import CLIP_SECONDS
 from avfeat.files import PathLike, as_list
@@ -48,8 +48,8 @@ def _convert(card: BackboneCard, checkpoint: Checkpoint) -> None:
     hardware = Hardware(resolve_devices(), usable_cores())
     if card.output != "clips":
         card.module().load(card, checkpoint.path, hardware)
-    elif not saved_engine(card, checkpoint, hardware, CLIP_SECONDS):
-        new_engine(card, checkpoint, hardware, CLIP_SECONDS, lambda: math.inf)
+    else:
+        load_engine(card, checkpoint, hardware, CLIP_SECONDS)
 
 
 def _describe(card: BackboneCard, path: Path) -> Weights:

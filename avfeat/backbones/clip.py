@@ -1,4 +1,4 @@
-"""CLIP (Radford et al., 2021), through open_clip: the projected embedding of one frame, and of text."""
+"""CLIP (Radford et al., 2021) and the other models of open_clip: the projected embedding of one frame, and of text."""
 
 from pathlib import Path
 from typing import Any
@@ -7,6 +7,7 @@ import torch
 from tokenizers import Regex, Tokenizer, models, normalizers, pre_tokenizers, processors
 from torch import Tensor, nn
 
+from avfeat.backbones import clip_vit
 from avfeat.backbones.downloads import fetch_configuration, no_hub_telemetry
 from avfeat.backbones.layers import Pixels
 from avfeat.backbones.loading import load_whole, read_state, refuse_remote_code
@@ -22,7 +23,9 @@ _UNUSED_TENSORS = ("input_resolution", "context_length", "vocab_size", "text.tra
 
 def build(card: BackboneCard, weights: Path) -> nn.Module:
     pixels = Pixels(card.options["mean"], card.options["std"])
-    return nn.Sequential(pixels, nn.Flatten(1, 2), _model(card, weights).visual).eval()
+    is_plain = card.options["model"] in clip_vit.SIZES
+    tower = clip_vit.picture_tower(card, weights) if is_plain else _model(card, weights).visual
+    return nn.Sequential(pixels, nn.Flatten(1, 2), tower).eval()
 
 
 def build_text(card: BackboneCard, weights: Path) -> TextTower:

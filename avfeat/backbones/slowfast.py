@@ -16,11 +16,12 @@ class SlowFast(nn.Module):
         with warnings.catch_warnings(action="ignore", category=FutureWarning):  # of torch.jit, in parts not used here
             from pytorchvideo.models.slowfast import create_slowfast
         super().__init__()
-        self.pixels, self.slow_frames = pixels, slow_frames
+        self.pixels = pixels
+        self.register_buffer("slow_frames", torch.tensor(slow_frames), persistent=False)
         self.blocks = create_slowfast(model_depth=50, slowfast_fusion_conv_kernel_size=(7, 1, 1)).blocks[:5]
 
     def forward(self, frames: Tensor) -> Tensor:
-        paths = [self.pixels(frames[:, self.slow_frames]), self.pixels(frames)]
+        paths = [self.pixels(frames.index_select(1, self.get_buffer("slow_frames"))), self.pixels(frames)]
         for block in self.blocks:
             paths = block(paths)
         return torch.cat([path.mean((2, 3, 4)) for path in paths], 1)

@@ -1,7 +1,7 @@
 """Finding a backbone's checkpoint: the file that the user names, or the publisher's, fetched once and checked."""
 
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
 from avfeat.backbones.downloads import DownloadError, download_hub_file, download_url
@@ -11,14 +11,11 @@ from avfeat.files import PathLike, as_path, cache_dir, key_of, sha256, write_byt
 from avfeat.observer import note
 from avfeat.store.records import Spec
 
-_downloaded: set[Path] = set()  # by this process
-
 
 @dataclass(frozen=True)
 class Checkpoint:
     path: Path
     sha256: str
-    just_downloaded: bool = field(default=False, compare=False)
 
 
 def weights_folder(feature: str) -> Path:
@@ -50,7 +47,7 @@ def find_checkpoint(card: BackboneCard, given: PathLike | None = None) -> Checkp
     path = cached_path(card)
     if not path.exists():
         _download(card, path)
-    checkpoint = Checkpoint(path, _hash(path), just_downloaded=path in _downloaded)
+    checkpoint = Checkpoint(path, _hash(path))
     if not checkpoint.sha256.startswith(card.weights.sha256):
         raise AvfeatError(
             f"{path} is not the published {card.name} checkpoint: its SHA-256 is {checkpoint.sha256}, and should begin "
@@ -86,7 +83,6 @@ def _download(card: BackboneCard, path: Path) -> None:
             download_url(weights.url, path, weights.sha256)
     except DownloadError as error:
         raise AvfeatError(f"Could not download the {card.name} weights ({error}). {_remedy(card)}") from error
-    _downloaded.add(path)
 
 
 def _remedy(card: BackboneCard) -> str:

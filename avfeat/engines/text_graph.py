@@ -1,8 +1,6 @@
 """Running a text tower: as an OpenVINO graph that is converted once and then needs no torch, or else in torch."""
 
 import html
-import io
-import mmap
 import threading
 import warnings
 from collections.abc import Callable
@@ -18,10 +16,11 @@ from tokenizers import Tokenizer
 from avfeat.backbones.towers import TextTower
 from avfeat.backbones.weights import Checkpoint
 from avfeat.cards import BackboneCard
-from avfeat.engines.choice import has_openvino
-from avfeat.engines.openvino import LEAST_COSINE, ConversionError, import_openvino
+from avfeat.engines.fidelity import LEAST_COSINE
+from avfeat.engines.graph_files import graph_path, load_graph, save_graph
+from avfeat.engines.openvino import ConversionError, core, has_openvino, import_openvino, processor
 from avfeat.errors import AvfeatError
-from avfeat.files import cache_dir, key_of, sha256, write_bytes
+from avfeat.files import key_of, sha256, write_bytes
 from avfeat.observer import note
 
 Run = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
@@ -56,32 +55,23 @@ class _Facts(msgspec.Struct):
 def load_text_engine(card: BackboneCard, checkpoint: Checkpoint) -> TextEngine:
     if not has_openvino():
         return _eager_engine(card.module().build_text(card, checkpoint.path))
-    core = import_openvino().Core()
-    path = _graph_path(core, card, checkpoint)
-    with suppress(OSError, ValueError, RuntimeError):  # absent or damaged, so it is made again
-        return _saved_engine(core, path)
+    path = _graph_path(card, checkpoint)
+    with suppress(OSError, ValueError):  # absent or damaged, so it is made again
+        facts = msgspec.json.decode(path.with_suffix(".json").read_bytes(), type=_Facts)
+        if graph := load_graph(path, _CONFIG):
+            return _graph_engine(graph.compiled, facts, keep_alive=graph.memory)
     tower = card.module().build_text(card, checkpoint.path)
     note(f"Converting the {card.name} text encoder for this processor, once")
     try:
-        return _convert(core, tower, path)
+        return _convert(tower, path)
     except ConversionError as error:
         note(f"OpenVINO cannot run the {card.name} text encoder ({error}), so it runs in torch, which starts slowly.")
         return _eager_engine(tower)
 
 
-def _graph_path(core: Any, card: BackboneCard, checkpoint: Checkpoint) -> Path:
-    machine = [core.get_property("CPU", name) for name in ("FULL_DEVICE_NAME", "OPTIMIZATION_CAPABILITIES")]
+def _graph_path(card: BackboneCard, checkpoint: Checkpoint) -> Path:
     code = [sha256(card.builder_file()), sha256(Path(__file__))]
-    key = key_of(checkpoint.sha256, card.options, import_openvino().__version__, machine, code)
-    return cache_dir() / "graphs" / f"{card.name.partition(':')[0]}-text-{key}.blob"
-
-
-def _saved_engine(core: Any, path: Path) -> TextEngine:
-    facts = msgspec.json.decode(path.with_suffix(".json").read_bytes(), type=_Facts)
-    with path.open("rb") as file:
-        mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY)
-    tensor = import_openvino().Tensor(np.frombuffer(mapped, np.uint8), shared_memory=True)
-    return _graph_engine(core.import_model(tensor, "CPU", _CONFIG), facts, keep_alive=tensor)
+    return graph_path(card.name, "text-" + key_of(checkpoint.sha256, card.options, processor(), code))
 
 
 def _graph_engine(compiled: Any, facts: _Facts, keep_alive: object = None) -> TextEngine:
@@ -110,7 +100,7 @@ def _eager_engine(tower: TextTower) -> TextEngine:
     return TextEngine(tower.tokenize, run, tower.vocabulary, tower.padding)
 
 
-def _convert(core: Any, tower: TextTower, path: Path) -> TextEngine:
+def _convert(tower: TextTower, path: Path) -> TextEngine:
     import torch
 
     if not tower.portable_tokenizer:
@@ -121,15 +111,14 @@ def _convert(core: Any, tower: TextTower, path: Path) -> TextEngine:
     try:
         with warnings.catch_warnings(action="ignore"), torch.no_grad():
             model = import_openvino().convert_model(tower.network.eval(), example_input=example, input=[shape])
-        compiled = core.compile_model(model, "CPU", _CONFIG)
+        compiled = core().compile_model(model, "CPU", _CONFIG)
         engine = _graph_engine(compiled, facts)
         _check(engine, _eager_engine(tower))
     except Exception as error:  # The converter has no one type of error.
         raise ConversionError(str(error).strip().splitlines()[-1]) from error
     try:
-        compiled.export_model(blob := io.BytesIO())
         write_bytes(path.with_suffix(".json"), msgspec.json.encode(facts))
-        write_bytes(path, blob.getbuffer())
+        save_graph(path, compiled)
     except AvfeatError as error:
         note(f"The graph is not kept. {error}")
     return engine

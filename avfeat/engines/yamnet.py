@@ -13,7 +13,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from avfeat.backbones.sounds.classes import sound_events
 from avfeat.cards import BackboneCard
-from avfeat.engines.choice import Hardware
+from avfeat.engines.hardware import Hardware
 from avfeat.engines.openvino import import_openvino
 from avfeat.errors import AvfeatError
 from avfeat.media.chunks import Samples

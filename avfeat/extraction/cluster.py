@@ -13,8 +13,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from avfeat.engines.choice import Hardware
 from avfeat.engines.devices import resolve_devices
+from avfeat.engines.hardware import Hardware
 from avfeat.errors import AvfeatError, some
 from avfeat.extraction.networks import Networks
 from avfeat.extraction.ray_session import connected
@@ -40,12 +40,12 @@ class Actor:
     def ping(self) -> None:
         pass
 
-    def run(self, jobs: Sequence[Job], all_bytes: int) -> Iterator[bytes]:
+    def run(self, jobs: Sequence[Job]) -> Iterator[bytes]:
         """Yields pickled updates. Arrays that Ray sent itself would stay pinned in its small object store."""
         try:
             self.worker = self.worker or self._new_worker()
             status, reported = Status(), 0.0
-            for update in self.worker.run(jobs, all_bytes):
+            for update in self.worker.run(jobs):
                 if isinstance(update, Status):
                     status = update
                     if time.monotonic() - reported < _STATUS_SECONDS:
@@ -65,7 +65,7 @@ class Actor:
             raise AvfeatError(
                 f"{some(differ)} on one of Ray's nodes is not the file on this machine. Make them the same."
             )
-        return Worker(Networks(recipe, found, Hardware(resolve_devices(recipe.device), self.cores)))
+        return Worker(Networks(recipe, found, Hardware(resolve_devices(recipe.device), self.cores, recipe.precision)))
 
 
 @dataclass(frozen=True)
@@ -95,18 +95,18 @@ class RayStage:
     def close(self) -> None:
         self._session.close()
 
-    def run(self, jobs: Sequence[Job], all_bytes: int) -> Generator[Update, None, None]:
+    def run(self, jobs: Sequence[Job]) -> Generator[Update, None, None]:
         sample = [job.path for job in jobs[:: len(jobs) // 16 + 1] if isinstance(job.path, Path)]
         self._check_shared([*sample, *self.recipe.given_weights.values()])
         shares = divide_nodes(self._ray.nodes(), self.recipe.device)[: len(jobs)]
         slots = [_Slot(resources, self._start_actor(resources)) for resources in shares]
         try:
-            yield from self._share_out(deque(jobs), all_bytes, slots)
+            yield from self._share_out(deque(jobs), slots)
         finally:
             for slot in slots:
                 self._ray.kill(slot.actor)
 
-    def _share_out(self, todo: deque[Job], all_bytes: int, slots: list[_Slot]) -> Iterator[Update]:
+    def _share_out(self, todo: deque[Job], slots: list[_Slot]) -> Iterator[Update]:
         idle, busy = list(slots), dict[Any, _Slot]()
         tries, ended, reported = Counter[str](), Status(), 0.0
         while todo or busy:
@@ -116,7 +116,7 @@ class RayStage:
                 jobs = [todo.popleft() for _ in range(1 if tries[todo[0].id] else count)]
                 slot = idle.pop()
                 slot.unfinished, slot.status = {job.id: job for job in jobs}, Status()
-                busy[slot.actor.run.remote(jobs, all_bytes)] = slot
+                busy[slot.actor.run.remote(jobs)] = slot
             for call in self._ray.wait(list(busy), timeout=_STATUS_SECONDS)[0]:
                 slot = busy.pop(call)
                 try:

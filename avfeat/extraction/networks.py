@@ -1,11 +1,12 @@
 """A recipe's networks and track extractors, loaded when first needed and then kept."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Collection, Mapping
 
 import numpy as np
 
 from avfeat.backbones.weights import Checkpoint
-from avfeat.engines.choice import Engine, Hardware, load_engines
+from avfeat.engines.choice import Engine, load_engines
+from avfeat.engines.hardware import Hardware
 from avfeat.extraction.batching import Batch
 from avfeat.extraction.pooling import average_runs
 from avfeat.extraction.recipe import Recipe
@@ -13,24 +14,17 @@ from avfeat.extraction.tracks import TrackExtractor, check_width
 
 
 class Networks:
-    def __init__(
-        self, recipe: Recipe, checkpoints: Mapping[str, Checkpoint], hardware: Hardware, least_seconds: float = 0.0
-    ) -> None:
-        """`least_seconds` is the footage to load them for, even if the first job is shorter."""
-        self.least_seconds = least_seconds
+    def __init__(self, recipe: Recipe, checkpoints: Mapping[str, Checkpoint], hardware: Hardware) -> None:
         self.recipe, self.checkpoints, self.hardware = recipe, checkpoints, hardware
         self.engines: dict[str, Engine] = {}  # for features on the clip clock
         self.extractors: dict[str, TrackExtractor] = {}  # for the other tracks
 
-    def load(self, features: Collection[str], regular_clips: bool, job_seconds: Callable[[], float]) -> None:
-        """`job_seconds` estimates the length of the footage, which decides whether converting a network pays."""
+    def load(self, features: Collection[str], regular_clips: bool) -> None:
         cards = [self.recipe.cards[name] for name in sorted(features) if name not in self.engines | self.extractors]
         networks = {card.name: (card, self.checkpoints[card.name]) for card in cards if card.output == "clips"}
         if networks:
             clip_seconds = self.recipe.clip_seconds if regular_clips else None
-            self.engines |= load_engines(
-                networks, self.hardware, clip_seconds, lambda: max(job_seconds(), self.least_seconds)
-            )
+            self.engines |= load_engines(networks, self.hardware, clip_seconds)
         for card in cards:
             if card.output != "clips":
                 self.extractors[card.name] = card.module().load(card, self.checkpoints[card.name].path, self.hardware)

@@ -1,6 +1,5 @@
 """From jobs to videos: what is known already is found again, and a stage computes the rest."""
 
-import math
 import time
 from collections.abc import Generator, Mapping, Sequence
 from contextlib import closing, suppress
@@ -9,8 +8,8 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from avfeat.engines.choice import Hardware
 from avfeat.engines.devices import resolve_devices, usable_cores
+from avfeat.engines.hardware import Hardware
 from avfeat.errors import VideoError
 from avfeat.extraction.cache import FeatureCache
 from avfeat.extraction.networks import Networks
@@ -37,9 +36,8 @@ Outcomes = Generator[Outcome, None, None]
 class Producer:
     """Built once from a recipe. Networks load when a job first needs them, and stay loaded until `close`."""
 
-    def __init__(self, recipe: Recipe, ray: str | None = None, long_lived: bool = False) -> None:
-        """`long_lived` says that many more jobs may follow, so that converting networks pays even for a short one."""
-        self.recipe, self._ray, self._long_lived = recipe, ray, long_lived
+    def __init__(self, recipe: Recipe, ray: str | None = None) -> None:
+        self.recipe, self._ray = recipe, ray
         self._devices = [] if ray else resolve_devices(recipe.device)
         self.checkpoints = recipe.checkpoints()
         self.specs = recipe.specs({name: checkpoint.sha256 for name, checkpoint in self.checkpoints.items()})
@@ -52,9 +50,8 @@ class Producer:
             from avfeat.extraction.cluster import RayStage
 
             return RayStage(self._ray, self.recipe, self.specs)
-        hardware = Hardware(self._devices, usable_cores())
-        least_seconds = math.inf if self._long_lived else 0.0
-        return Worker(Networks(self.recipe, self.checkpoints, hardware, least_seconds))
+        hardware = Hardware(self._devices, usable_cores(), self.recipe.precision)
+        return Worker(Networks(self.recipe, self.checkpoints, hardware))
 
     def close(self) -> None:
         if "stage" in self.__dict__:
@@ -137,7 +134,7 @@ class Producer:
         if not jobs:
             return
         all_bytes, started, ended = sum(job.size for job in jobs), time.monotonic(), 0
-        with Progress("Extracting", 1) as progress, closing(self.stage.run(jobs, all_bytes)) as updates:
+        with Progress("Extracting", 1) as progress, closing(self.stage.run(jobs)) as updates:
             for update in updates:
                 if isinstance(update, Status):
                     seconds, progress.total = update.decoded_seconds, update.expected_seconds(all_bytes) or 1

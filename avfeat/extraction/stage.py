@@ -110,10 +110,10 @@ Update = Video | Failure | Status
 class Stage(Protocol):
     """Keeps its networks loaded from one run to the next."""
 
-    def run(self, jobs: Sequence[Job], all_bytes: int) -> Generator[Update, None, None]:
+    def run(self, jobs: Sequence[Job]) -> Generator[Update, None, None]:
         """Yield one video or failure per job, as each ends, with a status every moment and at the end.
 
-        `all_bytes` is the size of the whole task, of which `jobs` may be a part. Closing the generator stops the run.
+        Closing the generator stops the run.
         """
 
     def close(self) -> None:

@@ -38,14 +38,14 @@ class Worker:
         self.networks, self._new_decoder = networks, new_decoder
         self._decoders: list[Decoder] = []
 
-    def run(self, jobs: Sequence[Job], all_bytes: int) -> Generator[Update, None, None]:
+    def run(self, jobs: Sequence[Job]) -> Generator[Update, None, None]:
         if not self._decoders:
             check_decoder(self.networks.recipe.decoder, gpu_indices(self.networks.hardware.devices)[0])
         while len(self._decoders) < min(len(jobs), self._most_decoders()):
             self._decoders.append(self._new_decoder())
         run = _Run(self.networks, self._decoders, jobs)
         try:
-            yield from run.updates(all_bytes)
+            yield from run.updates()
         except BaseException:
             run.budget.lift()
             self.close()  # The decoders are in the middle of videos that nobody wants.
@@ -103,9 +103,9 @@ class _Run:
         self.decoding_before = self._decoding_seconds()
         self.ticked = time.monotonic()
 
-    def updates(self, all_bytes: int) -> Generator[Update, None, None]:
+    def updates(self) -> Generator[Update, None, None]:
         self._start_videos()  # They decode while the networks load.
-        self._load(all_bytes)
+        self._load()
         while self.open or self.todo or self.ready:
             self._start_videos()
             self._feed_networks()
@@ -116,16 +116,10 @@ class _Run:
                 yield self.ready.popleft()
         yield self._status()
 
-    def _load(self, all_bytes: int) -> None:
-        def job_seconds() -> float:
-            while self.open and not any(video.heartbeat for video in self.open.values()):
-                self._wait()
-                self._start_videos()
-            return self._status().expected_seconds(all_bytes)
-
+    def _load(self) -> None:
         started = time.monotonic()
         features = {name for job in self.jobs for name in job.features}
-        self.networks.load(features, regular_clips=self.jobs[0].ranges is None, job_seconds=job_seconds)
+        self.networks.load(features, regular_clips=self.jobs[0].ranges is None)
         self.spent["loading"] = time.monotonic() - started
 
     def _start_videos(self) -> None:

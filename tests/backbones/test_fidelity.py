@@ -1,7 +1,5 @@
 """Each backbone, as the engines run it, against its reference library on the same pixels and samples."""
 
-import math
-
 import numpy as np
 import pytest
 import torch
@@ -11,13 +9,15 @@ from torch import nn
 import avfeat
 from avfeat.backbones.catalog import backbone_card
 from avfeat.backbones.weights import find_checkpoint
-from avfeat.engines.choice import Hardware, input_shape, new_engine, saved_engine
+from avfeat.engines.choice import load_engine
 from avfeat.engines.eager import EagerEngine
+from avfeat.engines.hardware import Hardware, input_shape
+from avfeat.engines.openvino import OpenVinoEngine, has_bf16
 from benchmarks.seeded import write_checkpoint
 from tests.helpers import cosines, write_video
 
 NAMES = ["clip", "whisper", "slowfast", "resnet3d34", "resnet3d34-2017", "resnet3d18", "panns"]
-CPU = Hardware(["cpu"], 2)
+CPU = Hardware(["cpu"], 2, "fp32")
 
 
 def inputs_for(shape, count=3):
@@ -80,10 +80,11 @@ def reference(name, path, inputs, seeded):
     return network(normalised(inputs, *scaling[name]))
 
 
-def assert_faithful(found, expected, least):
+def assert_faithful(found, expected, least, centred=None):
     assert cosines(found, expected).min() >= least
     assert np.abs(np.linalg.norm(found) / np.linalg.norm(expected) - 1) < 10 * (1 - least)
-    assert cosines(found - expected.mean(0), expected - expected.mean(0)).min() >= least  # Seeded nets' rows are alike.
+    mean = expected.mean(0)  # Seeded networks' rows are alike.
+    assert cosines(found - mean, expected - mean).min() >= (centred or least)
 
 
 def run_all(engine, inputs):
@@ -97,14 +98,17 @@ def test_on_cpu(tmp_path, name):
     expected = reference(name, path, inputs, seeded).numpy()
     checkpoint = find_checkpoint(card, path)
     assert_faithful(EagerEngine(card.module().build(card, path), 3).run(list(inputs)), expected, 0.9999)
-    if not saved_engine(card, checkpoint, CPU, 2):
-        new_engine(card, checkpoint, CPU, 2, lambda: math.inf)
-    engine = saved_engine(card, checkpoint, CPU, 2)
+    if has_bf16() and name not in ("resnet3d34-2017", "resnet3d18"):
+        half = load_engine(card, checkpoint, Hardware(["cpu"], 2), 2)
+        assert half.precision == "bf16"
+        assert_faithful(run_all(half, inputs), expected, 0.999, centred=0.99)
+    engine = load_engine(card, checkpoint, CPU, 2)
+    assert (type(engine), engine.precision) == (OpenVinoEngine, "fp32")
     found = run_all(engine, inputs)
     assert_faithful(found, expected, 0.9999)
     np.testing.assert_allclose(engine.run([inputs[1]])[0], found[1], atol=1e-5)  # without its batch mates
     if name == "panns":  # A dataset's own ranges vary in length.
-        varying, short = new_engine(card, checkpoint, CPU, None, lambda: math.inf), inputs[:, :9920]
+        varying, short = load_engine(card, checkpoint, CPU, None), inputs[:, :9920]
         assert not isinstance(varying, EagerEngine)
         assert_faithful(run_all(varying, short), reference(name, tmp_path / "again.pth", short, True).numpy(), 0.9999)
 
@@ -117,8 +121,12 @@ def test_on_cuda(tmp_path, name):
     expected = reference(
         name, path := tmp_path / "weights.safetensors" if name in NAMES[:2] else tmp_path / "w.pth", inputs, True
     )
-    engine = new_engine(card, find_checkpoint(card, path), Hardware(["cuda:0"], 2), 2, lambda: math.inf)
-    assert_faithful(run_all(engine, inputs), expected.numpy(), 0.999)
+    engine = load_engine(card, find_checkpoint(card, path), Hardware(["cuda:0"], 2), 2)
+    found = run_all(engine, inputs)
+    assert_faithful(found, expected.numpy(), 0.999, centred=0.99)
+    np.testing.assert_allclose(engine.run([inputs[1]])[0], found[1], atol=1e-5)  # without its batch mates
+    exact = load_engine(card, find_checkpoint(card, path), Hardware(["cuda:0"], 2, "fp32"), 2)
+    assert_faithful(run_all(exact, inputs), expected.numpy(), 0.9999)
 
 
 def test_real_clip_tells_pictures_apart_by_meaning(tmp_path):

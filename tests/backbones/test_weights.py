@@ -34,7 +34,7 @@ def test_a_download_happens_once(tmp_path, served):
     first = find_checkpoint(served)
     (tmp_path / "w.pth").unlink()
     assert find_checkpoint(served) == first
-    assert (first.path.read_bytes(), first.just_downloaded) == (b"weights", True)
+    assert first.path.read_bytes() == b"weights"
 
 
 @pytest.mark.parametrize("fault", ["absent", "altered"])

@@ -57,7 +57,7 @@ def test_an_interrupted_overwrite_resumes(stored, toys, clean_store, monkeypatch
 
 
 def test_ctrl_c_before_any_work_claims_nothing(tmp_path, footage, toys, monkeypatch):
-    def interrupted(self, jobs, all_bytes):
+    def interrupted(self, jobs):
         raise KeyboardInterrupt
 
     monkeypatch.setattr(worker.Worker, "run", interrupted)

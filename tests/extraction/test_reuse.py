@@ -30,9 +30,9 @@ def computed(monkeypatch):
     """Each file's name and the features that were computed for it."""
     log, run = [], worker.Worker.run
 
-    def logged(self, jobs, all_bytes):
+    def logged(self, jobs):
         log.extend((job.path.name, *job.features) for job in jobs)
-        return run(self, jobs, all_bytes)
+        return run(self, jobs)
 
     monkeypatch.setattr(worker.Worker, "run", logged)
     return log
