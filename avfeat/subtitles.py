@@ -15,7 +15,8 @@ _FULL_STOP = re.compile(r"[.?!…。？！؟।][\"'”’»」)\]]*$")  # noqa:
 _ABBREVIATION = re.compile(r"(Mr|Mrs|Ms|Dr|Prof|St|Sr|Sra|Mme|vs|[A-HJ-Z]|(\w\.)+\w)\.")
 _CLAUSE_END = re.compile(r"[,;:，、；：]$")  # noqa: RUF001
 _UNSPACED = re.compile(r"[\u0e00-\u0eff\u1000-\u109f\u3000-\u30ff\u3400-\u9fff\uff00-\uffef]")  # Thai to Chinese
-_SENTENCE_PAUSE, _MAX_SENTENCE_SECONDS = 1.5, 20.0
+_PAUSE_AFTER_COMMA, _PAUSE_WITHOUT_MARK = 0.7, 1.5  # Longer ones end a sentence: Whisper often runs several together.
+_MAX_SENTENCE_SECONDS = 20.0
 # Broadcasters' usual limits: two lines of 42 characters, shown for 1 to 7 s.
 _LINE_CHARACTERS, _MIN_CAPTION_SECONDS, _MAX_CAPTION_SECONDS = 42, 1.0, 7.0
 
@@ -39,7 +40,8 @@ def mark_sentences(words: Sequence[Event]) -> list[Event]:
     parts, start = [], 0
     for number, (word, after) in enumerate(pairwise([*words, None]), 1):
         has_stop = _FULL_STOP.search(word.text) and not _ABBREVIATION.fullmatch(word.text)
-        if not after or (has_stop and not after.text[:1].islower()) or after.start - word.end > _SENTENCE_PAUSE:
+        pause = _PAUSE_AFTER_COMMA if _CLAUSE_END.search(word.text) else _PAUSE_WITHOUT_MARK
+        if not after or (has_stop and not after.text[:1].islower()) or after.start - word.end > pause:
             parts += _divide(words[start:number], _MAX_SENTENCE_SECONDS, math.inf)
             start = number
     return [word for part in parts for word in (*part[:-1], replace(part[-1], label=SENTENCE_END))]

@@ -14,7 +14,7 @@ from avfeat.search.sound_names import resolve_sound
 from avfeat.store import Event, Events, Spec, Video
 
 # The probability that counts as a match. Related classes share the evidence, so a plain sound often gets little more.
-_YAMNET_MATCH, _PANNS_MATCH = 0.06, 0.15
+_YAMNET_MATCH, _PANNS_MATCH = 0.05, 0.15
 _MAX_GAP_SECONDS = 1.0  # Barks or claps this close together are one moment.
 _SHARE_OF_PEAK = 0.7
 

@@ -9,7 +9,7 @@ import numpy as np
 from avfeat.store import Event
 
 # Below the first, a class is not stored. An event ends where its class's probability crosses any of them.
-_LEVELS = (0.005, 0.06, 0.25)
+_LEVELS = (0.005, 0.05, 0.25)
 
 
 @cache

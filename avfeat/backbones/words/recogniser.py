@@ -53,8 +53,8 @@ class Recogniser:
         """
         from faster_whisper.tokenizer import Tokenizer
 
-        spectrogram = self.whisper.feature_extractor(louder(samples))[:, :_FRAMES]
-        encoded = self.whisper.encode(np.pad(spectrogram, ((0, 0), (0, _FRAMES - spectrogram.shape[1]))))
+        padded = np.pad(louder(samples), (0, max(_FRAMES * _HOP - len(samples), 0)))  # with silence, as in training
+        encoded = self.whisper.encode(self.whisper.feature_extractor(padded)[:, :_FRAMES])
         language = self._language(encoded, languages)
         tokenizer = Tokenizer(self.whisper.hf_tokenizer, self.whisper.model.is_multilingual, "transcribe", language)
         decoding = self._decode(encoded, tokenizer)

@@ -1,6 +1,5 @@
 """Packing speech into Whisper's 30 s windows, and putting the words back on the video's clock."""
 
-from bisect import bisect_right
 from dataclasses import dataclass, replace
 from itertools import accumulate
 
@@ -39,32 +38,32 @@ class Window:
 
         Whisper's alignment gives a pause to the words beside it, so each word is also kept within a span of speech.
         """
-        timed = [replace(word, start=self._on_clock(word.start), end=self._on_clock(word.end)) for word in words]
-        owners = list(accumulate((self._owner(word) for word in timed), max))
+        heard = [Span(self._on_own_clock(span.start), self._on_own_clock(span.end)) for span in self.spans]
+        owners = list(accumulate((_owner(word, heard) for word in words), max))
         placed: list[Event] = []
-        for number, (word, owner) in enumerate(zip(timed, owners, strict=True)):
-            span, start, end = self.spans[owner], word.start, word.end
+        for number, (word, owner) in enumerate(zip(words, owners, strict=True)):
+            span = self.spans[owner]
+            start, end = (seconds + span.start - heard[owner].start for seconds in (word.start, word.end))
             if end > span.start and start < span.end:
                 start, end = max(start, span.start), min(end, span.end)
                 if (number == 0 or owners[number - 1] != owner) and start - span.start < _SNAP:
                     start = span.start
-                if (number == len(timed) - 1 or owners[number + 1] != owner) and span.end - end < _SNAP:
+                if (number == len(words) - 1 or owners[number + 1] != owner) and span.end - end < _SNAP:
                     end = span.end
             else:  # too soft for the voice detector
-                start = max(start, end - _SNAP)
+                start = max(start, end - _SNAP, self.pieces[0].start)
             start = max(start, placed[-1].end) if placed else start
             placed.append(replace(word, start=round(start, 3), end=round(max(end, start + 0.02), 3)))
         return placed
 
-    def _on_clock(self, seconds: float) -> float:
-        starts = [0.0, *accumulate(piece.end - piece.start for piece in self.pieces[:-1])]
-        index = bisect_right(starts, seconds) - 1
-        return min(self.pieces[index].start + seconds - starts[index], self.pieces[index].end)
+    def _on_own_clock(self, seconds: float) -> float:
+        return sum(min(max(seconds - start, 0), end - start) for start, end in self.pieces)
 
-    def _owner(self, word: Event) -> int:
-        """The span that a word overlaps most, or else the nearest. Its end counts for more, being timed better."""
-        start = max(word.start, word.end - _SNAP)
-        return int(np.argmax([min(word.end, span.end) - max(start, span.start) for span in self.spans]))
+
+def _owner(word: Event, spans: list[Span]) -> int:
+    """The span that a word overlaps most, or else the nearest. Its end counts for more, being timed better."""
+    start = max(word.start, word.end - 2 * _SNAP)
+    return int(np.argmax([min(word.end, span.end) - max(start, span.start) for span in spans]))
 
 
 def pack(spans: list[Span], sound: Span) -> list[Window]:
