@@ -9,6 +9,7 @@ from avfeat.storage import Storage
 from avfeat.store.index import Index, Root, Totals
 from avfeat.store.places import Place, current, entry_of, spec_keys, specs_after, trimmed
 from avfeat.store.records import Entry, Source, Spec
+from avfeat.store.segment import SEPARATOR
 
 # The index's keys begin with one of these.
 _VIDEO = "v"  # id: its places
@@ -53,7 +54,7 @@ class Catalog:
     def ids_by_content(self, size: int, sha256: str = "") -> Iterator[str]:
         """Candidates only: the index holds the start of each hash."""
         start = sha256[:_DIGITS]
-        return (rest[_DIGITS - len(start) :] for rest, _ in self.index.scan(f"{_CONTENT}{size:0{_DIGITS}x}{start}"))
+        return (rest[_DIGITS - len(start) :] for rest, _ in self.index.scan(f"{_CONTENT}{size}{SEPARATOR}{start}"))
 
     def damaged_clips(self) -> dict[str, int]:
         return {video: msgspec.msgpack.decode(value) for video, value in self.index.scan(_DAMAGED)}
@@ -135,4 +136,4 @@ def _content_key(entry: Entry) -> str | None:
     source = entry.source
     if not source.sha256:
         return None
-    return f"{_CONTENT}{source.size:0{_DIGITS}x}{source.sha256[:_DIGITS]:<{_DIGITS}}{entry.id}"
+    return f"{_CONTENT}{source.size}{SEPARATOR}{source.sha256[:_DIGITS]:<{_DIGITS}}{entry.id}"

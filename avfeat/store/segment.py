@@ -1,6 +1,7 @@
 """One file of the index: keys in order, in compressed blocks, with a footer that says which block holds which keys.
 
-A lookup reads one block by range, so it costs the same on a disk and in a bucket, however large the file is.
+A lookup reads at most one block, by range. The footer also has a short hash of each key, so that a lookup of an absent
+key, which is the usual case for a new video, seldom reads any.
 """
 
 import uuid
@@ -16,9 +17,11 @@ from msgspec import Raw, Struct
 from avfeat.storage import Storage
 
 MOST_KEYS = 200_000
+SEPARATOR = "\t"  # Only the part of a key before this is hashed, so that keys can be looked for by that part alone.
 _KEYS_PER_BLOCK = 128
 _BLOCKS_PER_READ = 64
 _CACHED_BLOCKS = 8
+_CACHED_FOOTERS = 512
 _SMALL_BYTES = 256 << 10
 T = TypeVar("T")
 
@@ -40,9 +43,13 @@ class SegmentInfo(Struct, frozen=True):
 
 
 class _Footer(Struct, array_like=True):
-    first_keys: list[str] = []
-    last_keys: list[str] = []
-    offsets: list[int] = msgspec.field(default_factory=lambda: [0])  # of each block, and of the end of the last
+    first_keys: list[str]
+    last_keys: list[str]
+    offsets: list[int]  # of each block, and of the end of the last
+    hashes: list[bytes]  # of each block's keys, end to end
+
+
+_footers: dict[str, _Footer] = {}  # By segment name. A writer would otherwise fetch them again for each commit.
 
 
 def pack(value: object) -> bytes:
@@ -57,16 +64,21 @@ def unpack(data: bytes, kind: type[T]) -> T:
         raise IndexUnreadable(str(error)) from error
 
 
+def _hash(key: str) -> bytes:
+    return zlib.crc32(key.partition(SEPARATOR)[0].encode(errors="surrogatepass")).to_bytes(4)[:2]
+
+
 def write_segments(storage: Storage, items: Iterable[tuple[str, Any]]) -> list[SegmentInfo]:
     """Write items, which must be in order of key, to as many files as they fill."""
     written, rest = [], iter(items)
     while True:
-        footer, blocks, keys = _Footer(), [], 0
+        footer, blocks, keys = _Footer([], [], [0], []), [], 0
         while keys < MOST_KEYS and (block := list(islice(rest, _KEYS_PER_BLOCK))):
             blocks.append(pack(dict(block)))
             footer.first_keys.append(block[0][0])
             footer.last_keys.append(block[-1][0])
             footer.offsets.append(footer.offsets[-1] + len(blocks[-1]))
+            footer.hashes.append(b"".join(dict.fromkeys(_hash(key) for key, _ in block)))
             keys += len(block)
         if not keys:
             return written
@@ -95,7 +107,11 @@ class Segment:
     def get(self, key: str) -> Raw | None:
         footer = self._read_footer()
         number = bisect_left(footer.last_keys, key)
-        if number == len(footer.last_keys) or key < footer.first_keys[number]:
+        if (
+            number == len(footer.last_keys)
+            or key < footer.first_keys[number]
+            or _hash(key) not in footer.hashes[number]
+        ):
             return None
         return self._block(number).get(key)
 
@@ -103,8 +119,11 @@ class Segment:
         """The items from `start` up to `end`, in order."""
         footer = self._read_footer()
         first, last = bisect_left(footer.last_keys, start), bisect_left(footer.first_keys, end)
-        if first < last:
-            yield from (item for item in self._block(first).items() if start <= item[0] < end)
+        head, separator, _ = start.partition(SEPARATOR)
+        one_head = separator and end.startswith(head + separator)
+        if first >= last or (one_head and not any(_hash(head) in each for each in footer.hashes[first:last])):
+            return
+        yield from (item for item in self._block(first).items() if start <= item[0] < end)
         for group in range(first + 1, last, _BLOCKS_PER_READ):
             offsets = footer.offsets[group : min(group + _BLOCKS_PER_READ, last) + 1]
             data = self._read(offsets[0], offsets[-1])
@@ -124,7 +143,11 @@ class Segment:
 
     def _read_footer(self) -> _Footer:
         if self._footer is None:
-            self._footer = unpack(self._read(self._info.footer_start, self._info.size), _Footer)
+            info = self._info
+            self._footer = _footers.get(info.name) or unpack(self._read(info.footer_start, info.size), _Footer)
+            if len(_footers) >= _CACHED_FOOTERS:
+                _footers.clear()
+            _footers[info.name] = self._footer
         return self._footer
 
     def _read(self, start: int, end: int) -> bytes:

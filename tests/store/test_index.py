@@ -27,13 +27,13 @@ def small_segments(monkeypatch):
 
 def test_lookups_and_scans_match_a_dictionary(tmp_path, small_segments):
     chance, expected = random.Random(0), {}
-    keys = ["x" + "".join(chance.choices("ab/é日😀 ", k=chance.randint(1, 4))) for _ in range(300)]
+    keys = ["x" + "".join(chance.choices("a\t/é日😀 ", k=chance.randint(1, 4))) for _ in range(300)]
     for step in range(60):
         changes = {key: chance.choice([step, step, None]) for key in chance.sample(keys, chance.choice([1, 5, 90]))}
         commits.commit(tmp_path, lambda catalog, changes=changes: [catalog.index.put(*c) for c in changes.items()])
         (commits.merge_all_segments if step % 25 == 24 else commits.merge_recent_segments)(tmp_path)
         expected = {key: value for key, value in (expected | changes).items() if value is not None}
-        index, prefix = commits.load(tmp_path).index, chance.choice(keys)[:2]
+        index, prefix = commits.load(tmp_path).index, chance.choice(keys)[: chance.randint(1, 3)]
         assert [(prefix + key, msgspec.msgpack.decode(raw)) for key, raw in index.scan(prefix)] == sorted(
             item for item in expected.items() if item[0].startswith(prefix)
         )
