@@ -82,13 +82,13 @@ class Catalog:
         self._count(new, 1)
         self._write(video, old, new)
 
+    def add(self, place: Place) -> None:
+        """Its source also replaces that of older places with the same content."""
+        self.set_places(place.entry.id, [*_moved(self.places(place.entry.id), place.entry.source), place])
+
     def move(self, video: str, source: Source) -> None:
         """Record a new path or time for the same content."""
-        places = self.places(video)
-        for number, place in enumerate(places):
-            if place.entry.source.sha256 == source.sha256:
-                places[number] = structs.replace(place, entry=structs.replace(place.entry, source=source))
-        self.set_places(video, places)
+        self.set_places(video, list(_moved(self.places(video), source)))
 
     def drop(self, video: str, shard: str) -> None:
         """Forget a video's features in one shard."""
@@ -129,6 +129,12 @@ class Catalog:
         if any(place.entry.damaged_clips for place in (*old, *new)):
             found = current(new, self.in_force)
             self.index.put(_DAMAGED + video, (entry_of(found).damaged_clips or None) if found else None)
+
+
+def _moved(places: Sequence[Place], source: Source) -> Iterator[Place]:
+    for place in places:
+        same_content = place.entry.source.sha256 == source.sha256
+        yield structs.replace(place, entry=structs.replace(place.entry, source=source)) if same_content else place
 
 
 def _content_key(entry: Entry) -> str | None:

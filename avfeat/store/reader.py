@@ -32,7 +32,8 @@ class Store(Mapping[str, Video]):
     """
 
     def __init__(self, path: Location, specs: Mapping[str, Spec] | None = None, skip_damaged: bool = False) -> None:
-        self.path, self._catalog = path, load(path)
+        self.path, self._skip_damaged = path, skip_damaged
+        self._load()
         self._ask(lambda catalog: [segment.load_if_small() for segment in catalog.index.segments])
         self.root = self._catalog.root
         self.specs = specs_after(self.root.specs, specs or {})
@@ -44,12 +45,10 @@ class Store(Mapping[str, Video]):
             if self._catalog.storage.size(f"shards/{name}") is not None
         }
         if self.unreadable_shards and not skip_damaged:
-            damage = (
-                f"Cannot read shard {some(self.unreadable_shards)} of {path}, so videos may be missing or outdated."
+            note(
+                f"Shard {some(self.unreadable_shards)} of {path} cannot be read, so videos may be missing. Once all "
+                "are extracted again, `avfeat store compact` deletes it."
             )
-            if self._catalog.rebuilt:
-                raise AvfeatError(f"{damage} Run `avfeat extract` again to redo them, or restore the shard.")
-            note(f"{damage} Once all are extracted again, `avfeat store compact` deletes it.")
 
     def __len__(self) -> int:
         if self._in_force == self._catalog.in_force:
@@ -114,7 +113,7 @@ class Store(Mapping[str, Video]):
                         yield last, found
                 return
             except IndexUnreadable:
-                self._catalog = load(self.path, unreadable=catalog.root.number)
+                self._load(unreadable=catalog.root.number)
 
     def lacking(self, features: Iterable[str]) -> list[str]:
         """The videos that lack any of these features."""
@@ -173,8 +172,9 @@ class Store(Mapping[str, Video]):
                 return shards.read(places, list(places) if names is None else names)
             except ShardError:
                 if self._places(video) == places:  # Compaction may have moved it to another shard.
-                    self._catalog = load(self.path)
-                    if self._places(video) == places:
+                    self._load()
+                    damaged = self._catalog.root.unreadable.keys() & {p.shard for p in places.values()}
+                    if self._places(video) == places or damaged:
                         raise
                 places = self._places(video)
         return None
@@ -191,13 +191,22 @@ class Store(Mapping[str, Video]):
                     yield entry_of(places)
             done, step = done + step, step * 8
 
+    def _load(self, unreadable: int | None = None) -> None:
+        catalog = load(self.path, unreadable)
+        if catalog.rebuilt and catalog.root.unreadable and not self._skip_damaged:
+            raise AvfeatError(
+                f"Cannot read shard {some(catalog.root.unreadable)} of {self.path}, so videos may be missing or "
+                "outdated. Restore it, or run `avfeat extract` again to redo them."
+            )
+        self._catalog = catalog
+
     def _ask(self, question: Callable[[Catalog], T]) -> T:
         while True:
             catalog = self._catalog
             try:
                 return question(catalog)
             except IndexUnreadable:
-                self._catalog = load(self.path, unreadable=catalog.root.number)
+                self._load(unreadable=catalog.root.number)
 
 
 def open_store(path: PathLike | Url, *, skip_damaged: bool = False) -> Store:

@@ -75,7 +75,7 @@ def rebuild(store: Location, manifest: Manifest | None, number: int) -> Catalog:
 def _replay(catalog: Catalog, video: str, places: list[Place]) -> None:
     places.sort(key=lambda place: place.entry.revision)
     catalog.set_places(video, places)
-    if places and not places[-1].features:  # Version 1 recorded a move as an entry without features.
+    if len(places) > 1:  # The newest says where the file is. Version 1 recorded a move as an entry without features.
         catalog.move(video, places[-1].entry.source)
 
 

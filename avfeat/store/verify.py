@@ -35,9 +35,22 @@ def verify(store: Store, sound_was_missed: Callable[[Location], bool]) -> list[P
 
     `sound_was_missed` tells whether a file has sound that format version 1 did not hear.
     """
+    problems = _find_problems(store, sound_was_missed)
+    if store.root.staged:  # An unfinished change of settings has features that readers do not see yet.
+        staged = Store(store.path, store.root.staged, skip_damaged=True)
+        problems = list(dict.fromkeys(problems + _find_problems(staged, sound_was_missed)))
+    if any(problem.kind != STALE for problem in problems):  # `extract` notices a changed file by itself.
+        try:
+            return commit(store.path, lambda catalog: [each for each in problems if _mark(catalog, each)])
+        except AvfeatError as error:
+            note(f"The problems below are not marked for `extract` to redo. {error}")
+    return problems
+
+
+def _find_problems(store: Store, sound_was_missed: Callable[[Location], bool]) -> list[Problem]:
     problems: list[Problem] = []
     videos, done = store.all_places(), 0
-    with Progress("Verifying", len(store)) as progress:
+    with Progress("Verifying", total := len(store)) as progress:
         while batch := list(islice(videos, _VIDEOS_PER_PASS)):
             by_shard: dict[str, dict[str, Place]] = defaultdict(dict)
             for video, places in batch:
@@ -49,12 +62,7 @@ def verify(store: Store, sound_was_missed: Callable[[Location], bool]) -> list[P
             for _, places in batch:
                 problems += _check_file(store, places, sound_was_missed)
                 done += 1
-                progress.update(done, f"{done}/{len(store)} videos")
-    if any(problem.kind != STALE for problem in problems):  # `extract` notices a changed file by itself.
-        try:
-            return commit(store.path, lambda catalog: [each for each in problems if _mark(catalog, each)])
-        except AvfeatError as error:
-            note(f"The problems below are not marked for `extract` to redo. {error}")
+                progress.update(done, f"{done}/{total} videos")
     return problems
 
 

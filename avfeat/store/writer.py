@@ -178,11 +178,11 @@ class Writer:
         _record_drives(catalog, table.entries)
         catalog.set_shard(shard, ShardInfo(size, len(table.entries), table.features, table.precision))
         for position, written in enumerate(table.entries):
-            entry, places = structs.replace(written, revision=catalog.root.revision + 1), catalog.places(written.id)
-            old = current(places, catalog.in_force)
+            entry = structs.replace(written, revision=catalog.root.revision + 1)
+            old = current(catalog.places(entry.id), catalog.in_force)
             if old and entry_of(old).source.sha256 != entry.source.sha256:
                 replaced.append(entry.id)
-            catalog.set_places(entry.id, [*places, Place(shard, position, entry, table.features)])
+            catalog.add(Place(shard, position, entry, table.features))
         return replaced
 
     def _refusals(self, catalog: Catalog, videos: Sequence[Video]) -> dict[str, str]:

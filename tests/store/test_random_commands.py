@@ -70,6 +70,7 @@ class World:
         self.recordings, self.double = recordings
         self.files = {"camA": {}, "camB": {}}  # folder to name to content
         self.held, self.log, self.doubled, self.single_hash = {}, [], False, None
+        self.staging = []
         for folder in (*self.files, *self.files):
             self.record(folder)
         self.step([self.extract(features=list(self.cards))])
@@ -199,6 +200,7 @@ class World:
         before, after = self.held, self.read()
         self.held = after
         dropping = any(command.may_drop_colours for command in commands)
+        self.staging += [command for command in commands if command.may_drop_colours and not command.ended]
         for name in NAMES:
             old, new = before.get(name), after.get(name)
             writers = [command for command in commands if name in command.may_write]
@@ -206,7 +208,9 @@ class World:
             # One command may bring an id into the other's folder, which the other then finds changed or gone.
             replaceable = any(name in command.may_replace for command in commands)
             if new and (not old or new.content != old.content):
-                assert new.content in [command.may_write[name] for command in writers], name
+                # What a killed run staged comes into force with the next run that has its settings.
+                late = self.staging if dropping else []
+                assert new.content in [command.may_write.get(name) for command in writers + late], name
                 assert not old or replaceable or removable or (dropping and old.features == {"colours"}), name
             elif old and not removable and not (replaceable and len(commands) > 1):
                 lost = old.features - (new.features if new else set())
@@ -253,7 +257,7 @@ class World:
             with pytest.raises(avfeat.AvfeatError, match=shard):
                 store[name]
         problems = avfeat.info(self.store, verify=True).problems
-        assert {each.video for each in problems if each.kind == "damaged"} == {name for name in lost if lost[name]}
+        assert {each.video for each in problems if each.kind == "damaged"} >= {name for name in lost if lost[name]}
         left = {name: Held(held.content, held.features - lost[name], held.path) for name, held in self.held.items()}
         self.held = self.read()
         assert self.held == {name: held for name, held in left.items() if held.features}
@@ -266,6 +270,7 @@ class World:
             shutil.rmtree(self.store / "index")
             before, self.held = self.held, self.read()
             assert self.held == before
+            avfeat.compact(self.store)  # which saves the rebuilt index
 
     def merge_into_a_new_store(self):
         self.log.append("merge")
