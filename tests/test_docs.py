@@ -52,6 +52,9 @@ def desk(tmp_path_factory):
         for video in rows:
             np.save(folder / "tvsum" / file.format(video), random.random((8, 16)))
     (folder / "tvsum" / "tvsum_anno.json").write_text(json.dumps(rows))
+    (folder / "my").mkdir()
+    for language, text in blocks("docs/models.md", "py", "toml"):
+        (folder / "my" / f"gru.{language}").write_text(text)
     avfeat.extract(folder / "footage", folder / "features")
     return folder
 

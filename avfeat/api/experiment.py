@@ -83,7 +83,7 @@ def experiment(
     own = _target(opened, labels_path)
     targets = [own, *(_target(open_store(path), None) for path in _names(test_on))]
     splits = _splits(own.dataset, _names(split))
-    training = {"labels": labels_path, "pipeline": pipeline, "features": feature_names(features)}
+    training: dict[str, Any] = {"labels": labels_path, "pipeline": pipeline, "features": feature_names(features)}
     jobs: dict[Path, Job] = {}
     # For each target: its rows, each with the score file of every split and seed.
     files: list[dict[Row, dict[tuple[str, int], Path]]] = [{} for _ in targets]
@@ -101,7 +101,11 @@ def experiment(
             part = _part(own, target, split_name)
             job.tests[scores] = Test(str(target.store.path), adaptation, part.subset or None, part.split or None)
     write_bytes(folder / _MARK, b"")
-    run_jobs(list(jobs.values()), device, ray)
+    try:
+        run_jobs(list(jobs.values()), device, ray)
+    except KeyboardInterrupt as interrupt:
+        interrupt.add_note("Finished runs are kept; the same command resumes.")
+        raise
     tables = []
     for target, rows in zip(targets, files, strict=True):
         parts = {name: _part(own, target, name) for name in splits}
@@ -129,7 +133,9 @@ def _variants(names: Sequence[str], shared: Mapping[str, Any]) -> list[_Variant]
             known.append("schedule")
         taken.update(known)
         settings = {key: value for key, value in shared.items() if key in known}
-        settings.update(pair.split("=", 1) for pair in pairs)
+        for pair in pairs:
+            key, _, value = pair.partition("=")
+            settings[key] = value
         variants.append(_Variant(" ".join([model.card.name, *pairs]), str(model.path or name), model, settings))
     for key in shared:
         choose("setting for these models", key, sorted(taken))

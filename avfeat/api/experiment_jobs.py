@@ -63,8 +63,16 @@ def _run(job: Job, device: str) -> str:
                 if not path.exists():
                     # A user's own labels are not in the store, so there the run's own lists give the subset.
                     split = None if job.training["labels"] and test.store == job.store else test.split
-                    where = {"subset": test.subset, "split": split, "device": device}
-                    score(test.store, path, run=job.run, model=model, adapt=test.adaptation, **where)
+                    score(
+                        test.store,
+                        path,
+                        run=job.run,
+                        model=model,
+                        adapt=test.adaptation,
+                        subset=test.subset,
+                        split=split,
+                        device=device,
+                    )
     except AvfeatError as error:
         return f"{job.run.name}: {error}"
     return ""

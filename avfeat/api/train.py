@@ -73,6 +73,10 @@ def train(
                 from avfeat.learning.curves import plot_curves
 
                 plot_curves(log, folder / run.CURVES, metric)
+    except KeyboardInterrupt as interrupt:
+        if (folder / run.CHECKPOINT).exists():
+            interrupt.add_note("The last checkpoint is kept; the same command resumes.")
+        raise
     except Timeout as error:
         raise AvfeatError(
             f"Another `avfeat train` is writing {folder}. Wait for it, or give -o another folder."

@@ -3,7 +3,7 @@ from typing import Any
 import click
 
 import avfeat
-from avfeat.cli import options, printing
+from avfeat.cli import json_lines, options, printing
 
 
 @click.command()
@@ -24,6 +24,7 @@ from avfeat.cli import options, printing
 @options.pipeline
 @options.device
 @click.option("--ray", metavar="ADDRESS|local", help="Run on a Ray cluster.")
+@json_lines.option
 def command(**arguments: Any) -> None:
     """Train and test models over splits, seeds and adaptations, and write the tables. Run it again to resume."""
     from avfeat.datasets.result_files import caption, cells
@@ -35,3 +36,4 @@ def command(**arguments: Any) -> None:
         printing.table(cells(table, topics=False))
         printing.say()
     printing.say(f"Every protocol and topic: results.md, results.csv and results.tex in {result.path}")
+    printing.summary(output=result.path, results=result.records())

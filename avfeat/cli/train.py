@@ -3,7 +3,7 @@ from typing import Any
 import click
 
 import avfeat
-from avfeat.cli import options, printing
+from avfeat.cli import json_lines, options, printing
 
 
 @click.command()
@@ -23,6 +23,7 @@ from avfeat.cli import options, printing
 @options.weights
 @options.device
 @click.option("--overwrite", is_flag=True, help="Replace a run with other settings.")
+@json_lines.option
 def command(**arguments: Any) -> None:
     """Train a highlight detector on a store. Run it again to resume."""
     result = avfeat.train(**options.given(arguments))
@@ -32,3 +33,11 @@ def command(**arguments: Any) -> None:
         f"{len(videos.val)} for validation, {len(videos.test)} held out"
     )
     printing.say(result.verdict)
+    printing.summary(
+        run=result.path,
+        model=result.record.model,
+        fitted=len(videos.train),
+        validation=len(videos.val),
+        held_out=len(videos.test),
+        verdict=result.verdict,
+    )

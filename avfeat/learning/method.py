@@ -78,7 +78,6 @@ class Method(ABC, Generic[S]):
     settings_type: ClassVar[type[Settings]]
     adaptations: ClassVar[tuple[str, ...]] = ()  # besides "none"
     scoring_settings: ClassVar[tuple[str, ...]] = ()  # those that `score --set` may change
-    unlabelled_videos: ClassVar[int] = 0  # the most that it wants in `Task.unlabelled`
     takes_query: ClassVar[bool] = False  # If true, `query_scorer` scores videos, and `predict` is not called.
 
     def __init__(self, settings: S) -> None:
@@ -93,6 +92,11 @@ class Method(ABC, Generic[S]):
     def validation_share(self) -> float:
         """The share of training videos to hold back for `Stage.validate`."""
         return 0.0
+
+    @property
+    def unlabelled_videos(self) -> int:
+        """The most videos that it wants in `Task.unlabelled`."""
+        return 0
 
     @property
     def default_adaptation(self) -> str:

@@ -53,7 +53,7 @@ class Terms(NamedTuple):
 
 # A benchmark rates each clip against its own video. A user's labels also say how videos compare.
 DATASET_PRIOR = Terms(order=1.0, level=1.0, picture=0.0, sound=0.0, bias=0.0)
-USER_PRIOR = Terms(order=1.0, level=0.0, picture=1.5, sound=0.3, bias=-2.5)
+USER_PRIOR = Terms(order=0.5, level=0.0, picture=1.5, sound=0.3, bias=-2.5)
 
 
 def best_mix(held_out: Sequence[HeldOut], smoothings: Sequence[float], longest: int, stack: bool) -> Mix:
@@ -78,7 +78,7 @@ def calibrate(held_out: Sequence[HeldOut], mix: Mix, users_own: bool) -> Terms:
     if not held_out:
         return prior
     x = np.concatenate([values_of(scores, mix) for scores in held_out])
-    y = np.concatenate([scores.window.target for scores in held_out])
+    y = np.concatenate([scores.window.rating for scores in held_out])
     if users_own:
         weight = np.concatenate([scores.window.weight for scores in held_out])
         firmness, least = np.ones(len(prior)), Terms(order=0, level=0, picture=_LEAST_SLOPE, sound=0, bias=-np.inf)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -75,8 +76,7 @@ def plan_run(
         card=str(model.path or ""),
         code=model.code_key,
     )
-    others = (video for video in store if video not in dataset.videos and _has(store, video, specs))
-    unlabelled = sorted(others, key=key_of)[: method.unlabelled_videos] if method.unlabelled_videos else []
+    unlabelled = _sample_others(store, dataset, specs, method.unlabelled_videos)
     return Plan(Blueprint(record, model), store, seen, unlabelled, weights or {})
 
 
@@ -111,6 +111,14 @@ def _specs(store: Store, features: list[str]) -> dict[str, Spec]:
 
 def _has(store: Store, video: str, specs: Mapping[str, Spec]) -> bool:
     return video in store and specs.keys() <= store.places(video).keys()
+
+
+def _sample_others(store: Store, dataset: Dataset, specs: Mapping[str, Spec], most: int) -> list[str]:
+    """Videos that the labels do not mention, so never a test video. The choice is the same on every machine."""
+    if not most:
+        return []
+    others = sorted((video for video in store if video not in dataset.videos), key=key_of)
+    return list(islice((video for video in others if _has(store, video, specs)), most))
 
 
 def _with_features(lists: Split, store: Store, specs: Mapping[str, Spec]) -> Split:

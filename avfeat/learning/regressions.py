@@ -1,7 +1,7 @@
 """The blend's ridge regressions, each solved once without each fold of the videos and once on them all."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import ceil
 
 import numpy as np
@@ -28,8 +28,9 @@ class Window:
     video: str
     start: int
     fold: int
-    target: Tensor
-    weight: Tensor  # how much each clip counts across videos
+    target: Tensor  # how much of each clip is a highlight
+    rating: Tensor  # the score of each clip's marked part; 0 if it has none
+    weight: Tensor  # how much that rating counts
     labelled: bool  # the labels mention its video
 
 
@@ -54,21 +55,22 @@ def windows_of(task: Task, size: int, random: np.random.Generator) -> list[Windo
     for number, video in enumerate([*order, *task.unlabelled]):
         clips = task.corpus.store.entry(video).clips
         if video in labels:
-            target, marked = np.array(labels[video].target), np.array(labels[video].marked or [1.0] * clips)
+            target, marked = torch.tensor(labels[video].target), torch.tensor(labels[video].marked or [1.0] * clips)
         else:
-            target, marked = np.zeros((2, clips))
-        weight = _weights(target, marked, min(size, clips))
+            target, marked = torch.zeros(2, clips)
+        rating, weight = (target / marked.clamp(min=1e-9)).clamp(max=1), _span_weights(target, marked)
         for place, start in enumerate(np.linspace(0, max(clips - size, 0), ceil(clips / size)).astype(int).tolist()):
             window = Window(
                 video=video,
                 start=start,
                 fold=(number + place if only_one else number) % FOLDS,
-                target=torch.tensor(target[start : start + size], dtype=torch.float32),
-                weight=torch.tensor(weight[start : start + size], dtype=torch.float32),
+                target=target[start : start + size].float(),
+                rating=rating[start : start + size],
+                weight=weight[start : start + size],
                 labelled=video in labels,
             )
             (labelled if window.labelled else unlabelled).append(window)
-    return [*labelled, *evenly(unlabelled, _MOST_UNLABELLED_WINDOWS)]
+    return _with_unmarked_weights([*labelled, *evenly(unlabelled, _MOST_UNLABELLED_WINDOWS)])
 
 
 def read(task: Task, windows: Sequence[Window]) -> Iterator[tuple[Window, Clips]]:
@@ -106,14 +108,14 @@ def within_videos(task: Task, windows: Sequence[Window]) -> list[list[Tensor]]:
 
 
 def across_videos(task: Task, windows: Sequence[Window]) -> list[list[Across]]:
-    """From a clip's own features to its label. Returns each stream's regression, by fold as `within_videos` does."""
+    """From a clip's own features to its rating. Returns each stream's regression, by fold as `within_videos` does."""
     heads = task.network.across
-    # With a 1 and the target joined to each row, one matrix holds every sum that a regression needs.
+    # With a 1 and the rating joined to each row, one matrix holds every sum that a regression needs.
     sums = [head.new_zeros(FOLDS, len(head) + 2, len(head) + 2) for head in heads]
     for window, clips in read(task, windows):
-        target, weight = window.target.to(heads[0])[:, None], window.weight.to(heads[0])[:, None]
+        rating, weight = window.rating.to(heads[0])[:, None], window.weight.to(heads[0])[:, None]
         for [rows], total in zip(raw_streams(clips), sums, strict=True):
-            joined = torch.cat([rows, torch.ones_like(target), target], 1)
+            joined = torch.cat([rows, torch.ones_like(rating), rating], 1)
             total[window.fold].addmm_(joined.T, weight * joined)
     return [[_across(_total(total, left_out)) for total in sums] for left_out in range(FOLDS + 1)]
 
@@ -134,12 +136,23 @@ def _across(sums: Tensor) -> Across:
     return Across(weights.float(), -float(weights @ typical_other))
 
 
-def _weights(target: np.ndarray, marked: np.ndarray, window: int) -> np.ndarray:
-    """Each run of kept or of rejected clips weighs 1. Unmarked clips are probably not highlights, and weigh little."""
-    kind = np.where(marked > 0, 1 + (target > 0), 0)  # unmarked, rejected or kept
-    run = np.cumsum(np.diff(kind, prepend=kind[0]) != 0)
-    marked_in_run = np.bincount(run, marked)[run]
-    return np.where(marked > 0, marked / marked_in_run.clip(min=1e-9), _UNMARKED_WEIGHT / window)
+def _span_weights(target: Tensor, marked: Tensor) -> Tensor:
+    """Each run of kept or of rejected clips weighs 1 in all, and unmarked clips nothing."""
+    kind = (marked > 0).int() + (target > 0).int()  # unmarked, rejected or kept
+    run = kind.unique_consecutive(return_inverse=True)[1]
+    return marked / torch.bincount(run, marked)[run].clamp(min=1e-9)
+
+
+def _with_unmarked_weights(windows: list[Window]) -> list[Window]:
+    """Unmarked clips are probably not highlights. They weigh little, or enough to balance the kept spans."""
+    kept = sum(float(window.weight[window.rating > 0].sum()) for window in windows)
+    rejected = sum(float(window.weight.sum()) for window in windows) - kept
+    unmarked = sum(float((window.weight == 0).float().mean()) for window in windows)
+    per_window = max(_UNMARKED_WEIGHT, (kept - rejected) / max(unmarked, 1))
+    return [
+        replace(window, weight=window.weight.where(window.weight > 0, per_window / len(window.weight)))
+        for window in windows
+    ]
 
 
 def _total(by_fold: Tensor, left_out: int) -> Tensor:

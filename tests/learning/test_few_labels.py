@@ -73,6 +73,7 @@ def test_a_rejected_span_counts_for_more_than_an_unmarked_one(tmp_path, store):
     [
         ("dog0,,,1 dog1,,,1 dog2,,,1 cat0,,,0 car0,,,0", "That is good"),
         ("dog0,,,1 cat0,,,1 car0,,,1 dog1,,,0 cat1,,,0 car1,,,0", "little better than guessing"),
+        ("dog0,1,3,1 dog1,1,3,1 cat0,1,3,0 cat1,1,3,0", "That is good"),  # spans that fill no clip
         ("dog0,,,1 cat0,,,0", "too few labels to check"),
     ],
 )

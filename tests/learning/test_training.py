@@ -62,7 +62,7 @@ def test_a_killed_run_resumes_to_the_same_weights(tmp_path, planted, monkeypatch
     monkeypatch.setattr(trainer, "CHECKPOINT_SECONDS", -1)
     monkeypatch.setattr(trainer.Trainer, "_save", save_and_die)
     for _ in range(5 if model == "jav" else 4):
-        with pytest.raises(KeyboardInterrupt):
+        with pytest.raises(KeyboardInterrupt, match="checkpoint is kept"):
             train(planted[0], tmp_path / "broken", model, **options)
     with pytest.raises(avfeat.AvfeatError, match="not finished"):
         avfeat.score(planted[0], tmp_path / "s.jsonl", run=tmp_path / "broken")

@@ -21,7 +21,7 @@ from avfeat.learning.inference import BatchPrediction, Detector
 from avfeat.learning.method import Epoch, Method, Stage, Task
 from avfeat.learning.mixing import HeldOut, Mix, Terms
 from avfeat.learning.regressions import FOLDS, Across, Window
-from avfeat.learning.settings import Settings, Share
+from avfeat.learning.settings import Settings, Share, Whole
 from avfeat.networks.blend import Blend, raw_streams, streams, variance
 from avfeat.networks.clips import Clips
 from avfeat.store.labels import Labels
@@ -38,16 +38,20 @@ class StackingSettings(Settings, frozen=True):
     stack: bool = True
     smooth: bool = True
     votes: Share = 0.5
+    unlabelled: Whole = 128
 
 
 class Stacking(Method[StackingSettings]):
     settings_type: ClassVar[type[Settings]] = StackingSettings
     adaptations = ("look-alikes",)
-    unlabelled_videos = 128
 
     @property
     def per_topic(self) -> bool:
         return self.settings.per_topic
+
+    @property
+    def unlabelled_videos(self) -> int:
+        return self.settings.unlabelled
 
     @property
     def default_adaptation(self) -> str:
@@ -132,7 +136,7 @@ class Stacking(Method[StackingSettings]):
                 "The highlights have the same features as the rest, so there is nothing to learn. "
                 "Mark moments that look or sound different from what you do not want."
             )
-        task.facts.update(_facts([scores for scores in held_out if scores.window.labelled], mix, terms))
+        task.facts.update(_facts(held_out, mix, terms))
         task.facts["videos with highlights"] = sum(any(labels[video].target) for video in task.fit)
         return mix.error
 
@@ -162,8 +166,8 @@ def _typical_variances(task: Task, windows: Sequence[Window]) -> Tensor:
 
 def _judgeable(windows: Sequence[Window]) -> list[Window]:
     """The windows whose fold can be left out and still leave a highlight and something else to learn from."""
-    with_highlights = {window.fold for window in windows if window.target.max() > 0}
-    with_others = {window.fold for window in windows if window.target.min() < 1}
+    with_highlights = {window.fold for window in windows if window.rating.max() > 0}
+    with_others = {window.fold for window in windows if window.rating.min() < 1}
     return [window for window in windows if with_highlights - {window.fold} and with_others - {window.fold}]
 
 
@@ -193,8 +197,8 @@ def _facts(held_out: Sequence[HeldOut], mix: Mix, terms: Terms) -> dict[str, flo
     """For the verdict: how often a held-out highlight outranks another clip, if there are both."""
     if not held_out:
         return {}
-    target = np.concatenate([scores.window.target for scores in held_out])
-    highlight = target > (target.min() + target.max()) / 2
+    rating = np.concatenate([scores.window.rating for scores in held_out])
+    highlight = rating > (rating.min() + rating.max()) / 2
     if not highlight.any():
         return {}
     logits = np.concatenate([mixing.values_of(scores, mix) @ terms for scores in held_out])
