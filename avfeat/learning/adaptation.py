@@ -12,7 +12,7 @@ from avfeat.errors import UsageError
 from avfeat.learning.batched_weights import BatchedWeights, has_known_layers
 from avfeat.learning.copied_weights import CopiedWeights
 from avfeat.networks.clips import Clips, clip_mean
-from avfeat.networks.hallucination import Hallucinating, hallucination_loss
+from avfeat.networks.hallucination import Hallucinating, Streams, hallucination_loss
 
 BASELINES = ("tent", "eata", "pseudo-label")
 CONFIDENT_ENTROPY = 0.4 * math.log(2)  # EATA's margin for two classes: probabilities past about 0.92 either way
@@ -29,6 +29,7 @@ Weights = BatchedWeights | CopiedWeights
 class Adaptation:
     logits: Tensor  # (videos, clips), adapted
     losses: Tensor | None = None  # (steps + 1, videos): the auxiliary loss before each step, and after the last
+    start: Streams | None = None  # the streams before any step, which spare the unadapted scores an encoding
 
     def diverged(self) -> Tensor:
         """(videos,) bool: the steps raised the loss that they were meant to lower, or left no finite scores."""
@@ -49,16 +50,18 @@ def adapt_by_hallucination(
     weights = _weights(network, [*network.encoders.parameters(), *network.hallucinators.parameters()])
     losses = []
     with torch.enable_grad():
-        for _ in range(steps):
-            streams = weights.call(network.encode, clips)
+        start = streams = weights.call(network.encode, clips)
+    for step in range(1, steps + 1):
+        with torch.enable_grad():
             guesses = weights.call(network.hallucinate, streams, clips)
             loss = hallucination_loss(guesses, streams, clips)
             _descend(weights, loss, guesses, rate, second_order)
-            losses.append(loss.detach())
-    streams = weights.call(network.encode, clips)
+        losses.append(loss.detach())
+        with torch.set_grad_enabled(step < steps or torch.is_grad_enabled()):
+            streams = weights.call(network.encode, clips)
     with torch.no_grad():
         losses.append(hallucination_loss(weights.call(network.hallucinate, streams, clips), streams, clips))
-    return Adaptation(weights.call(network.detect, streams, clips), torch.stack(losses))
+    return Adaptation(weights.call(network.detect, streams, clips), torch.stack(losses), start)
 
 
 def adapt_by_baseline(

@@ -63,10 +63,10 @@ class Adapting(Method[S]):
         return prefixed(fisher_information(task.network.eval(), batches), "fisher.")
 
     def predict(self, detector: Detector, adaptation: str, clips: Clips) -> BatchPrediction:
-        unadapted = detector.network(clips)
-        adapted = self.adapt(detector, adaptation, clips)
+        network, adapted = detector.network, self.adapt(detector, adaptation, clips)
         if adapted is None:
-            return BatchPrediction(unadapted)
+            return BatchPrediction(network(clips))
+        unadapted = network.detect(adapted.start, clips) if adapted.start else network(clips)
         wrong = adapted.went_wrong(unadapted, clips.mask)
         return BatchPrediction(torch.where(wrong[:, None], unadapted, adapted.logits), unadapted, reverted=wrong)
 
