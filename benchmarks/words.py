@@ -1,6 +1,5 @@
 """Transcripts against faster-whisper with the same model: word error, speed, and the times of known sentences.
 
-    pip install jiwer piper-tts
     python -m benchmarks.words FOLDER [--noise SOUND_OR_VIDEO]...
 
 Piper's voices read the sentences of benchmarks/sentences.txt into FOLDER, once, with pauses of 0.3 to 6 s. `--noise`
@@ -46,16 +45,16 @@ print(json.dumps(["".join(part.text for part in model.transcribe(read_sound(path
 def speak(sentences: list[str], voice_name: str, folder: Path) -> tuple[np.ndarray, list[list[float]]]:
     """The sentences with pauses between them, and when each starts and ends."""
     no_onnx_telemetry()
-    from piper import PiperVoice
+    from piper import PiperVoice, SynthesisConfig
     from scipy.signal import resample_poly
 
     for suffix in (".onnx", ".onnx.json"):
         download_hub_file("rhasspy/piper-voices", voice_name + suffix, folder)
     voice, random = PiperVoice.load(folder / f"{voice_name}.onnx"), np.random.default_rng(len(voice_name))
-    parts, times = [], []
+    parts, times, steady = [], [], SynthesisConfig(noise_scale=0, noise_w_scale=0)  # the same every time
     for sentence in sentences:
         parts.append(np.zeros(round(random.choice([0.3, 0.5, 0.8, 1.2, 2.5, 6.0]) * RATE)))
-        spoken = np.concatenate([chunk.audio_float_array for chunk in voice.synthesize(sentence)])
+        spoken = np.concatenate([chunk.audio_float_array for chunk in voice.synthesize(sentence, steady)])
         spoken = 0.5 * resample_poly(spoken, RATE, voice.config.sample_rate)
         audible = np.flatnonzero(np.abs(spoken) > 0.02)
         start = sum(map(len, parts))

@@ -4,7 +4,6 @@ The last word of each sentence has the label "end". `facts["language"]` is the l
 Whisper hears only what the voice detector takes for speech, since it invents words over music and noise.
 """
 
-from collections import Counter
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -15,6 +14,7 @@ from avfeat.backbones.catalog import backbone_card
 from avfeat.backbones.weights import find_checkpoint
 from avfeat.backbones.words.conversion import converted_folder
 from avfeat.backbones.words.recogniser import Recogniser
+from avfeat.backbones.words.transcriber import Transcriber
 from avfeat.backbones.words.voice import RATE, Span, speech_spans
 from avfeat.backbones.words.windows import pack
 from avfeat.cards import BackboneCard
@@ -31,11 +31,10 @@ _OPEN_SECONDS = 2.0  # Speech this near a block's end may go on in the next.
 
 class WordsBuilder:
     def __init__(self, recogniser: Recogniser) -> None:
-        self.recogniser = recogniser
+        self.transcriber = Transcriber(recogniser)
         self.waiting: list[np.ndarray] = []  # sound that has not been transcribed
         self.waiting_from = 0.0
         self.words: list[Event] = []
-        self.languages: Counter[str] = Counter()  # seconds of each
 
     def feed(self, chunk: Samples) -> None:
         if not self.waiting:
@@ -47,8 +46,7 @@ class WordsBuilder:
     def finish(self, seconds: float) -> Events:
         if self.waiting:
             self._transcribe(is_last=True)
-        language = max(self.languages, key=self.languages.__getitem__, default=None)
-        return Events(mark_sentences(self.words), {"language": language})
+        return Events(mark_sentences(self.words), {"language": self.transcriber.main_language})
 
     def _transcribe(self, is_last: bool) -> None:
         samples = np.concatenate(self.waiting)
@@ -61,10 +59,7 @@ class WordsBuilder:
                 done = windows[-1].pieces[-1].start
                 windows[-1] = windows[-1].before(done)
         for window in windows:
-            words, language = self.recogniser.recognise(window.cut(samples, sound.start), self.languages)
-            if words:
-                self.words += window.place(words)
-                self.languages[language] += round(window.seconds)
+            self.words += self.transcriber.words(window, samples, sound.start)
         kept_from = max(round((done - sound.start) * RATE), 0)
         self.waiting, self.waiting_from = [samples[kept_from:].copy()], sound.start + kept_from / RATE
 

@@ -1,7 +1,6 @@
 """Whisper (Radford et al., 2023) in CTranslate2, through faster-whisper: from one window of sound to timed words."""
 
 import zlib
-from collections import Counter
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -9,15 +8,15 @@ from typing import Any
 import numpy as np
 
 from avfeat.backbones.downloads import no_hub_telemetry
-from avfeat.backbones.words.voice import louder
+from avfeat.backbones.words.voice import RATE, louder
 from avfeat.store import Event
 from avfeat.subtitles import is_unspaced
 
 _FRAMES, _HOP = 3000, 160  # of a window's spectrogram
 _THREADS_PER_WINDOW = 4  # More gain little on so small a network.
-_SURE_LANGUAGE = 0.8
 # Whisper's own tests of a failed decoding.
 _MAX_COMPRESSION, _MIN_LOG_PROBABILITY, _NO_SPEECH = 2.4, -1.0, 0.6
+_MAX_TOKENS = 200
 _OPENING_MARKS = "\"'“‘¿¡([{-«「"  # noqa: RUF001
 
 
@@ -27,10 +26,6 @@ class _Decoding:
     log_probability: float  # per token
     no_speech: float
     loops: bool
-
-    @property
-    def failed(self) -> bool:
-        return self.loops or self.log_probability < _MIN_LOG_PROBABILITY
 
 
 class Recogniser:
@@ -46,41 +41,38 @@ class Recogniser:
         )
         self.beams = beams
 
-    def recognise(self, samples: np.ndarray, languages: Counter[str]) -> tuple[list[Event], str]:
-        """The words in up to 30 s of sound, timed from its start, and their language.
+    def encode(self, samples: np.ndarray) -> Any:
+        """The encoder's states for up to 30 s of sound."""
+        padded = np.pad(louder(samples), (0, max(_FRAMES * _HOP - len(samples), 0)))  # with silence, as in training
+        return self.whisper.encode(self.whisper.feature_extractor(padded)[:, :_FRAMES])
 
-        `languages` holds the seconds of each heard so far in this video. It decides for a window that is unclear.
-        """
+    def language(self, encoded: Any) -> tuple[str, float]:
+        """The likeliest language, and its probability."""
+        if not self.whisper.model.is_multilingual:
+            return "en", 1.0
+        token, probability = self.whisper.model.detect_language(encoded)[0][0]
+        return token.strip("<|>"), probability
+
+    def words(self, encoded: Any, language: str, seconds: float, brief: bool) -> list[Event]:
+        """The words in a window that lasts `seconds`, timed from its start. `brief` says that it has little speech."""
         from faster_whisper.tokenizer import Tokenizer
 
-        padded = np.pad(louder(samples), (0, max(_FRAMES * _HOP - len(samples), 0)))  # with silence, as in training
-        encoded = self.whisper.encode(self.whisper.feature_extractor(padded)[:, :_FRAMES])
-        language = self._language(encoded, languages)
         tokenizer = Tokenizer(self.whisper.hf_tokenizer, self.whisper.model.is_multilingual, "transcribe", language)
-        decoding = self._decode(encoded, tokenizer)
+        decoding = self._decode(encoded, tokenizer, brief)
         if not decoding:
-            return [], language
-        (pieces,) = self.whisper.find_alignment(tokenizer, [decoding.tokens], encoded, len(samples) // _HOP)
-        return _join_pieces(pieces), language
+            return []
+        frames = min(int(seconds * RATE) // _HOP, _FRAMES)
+        return _join_pieces(self.whisper.find_alignment(tokenizer, [decoding.tokens], encoded, frames)[0])
 
-    def _language(self, encoded: Any, languages: Counter[str]) -> str:
-        if not self.whisper.model.is_multilingual:
-            return "en"
-        token, probability = self.whisper.model.detect_language(encoded)[0][0]
-        if probability < _SURE_LANGUAGE and languages.total() > 10:
-            return languages.most_common(1)[0][0]
-        return token.strip("<|>")
-
-    def _decode(self, encoded: Any, tokenizer: Any) -> _Decoding | None:
-        """None where the sound seems not to be speech. Nothing is sampled, so a file always gives the same words."""
-        first = self._generate(encoded, tokenizer, beam_size=self.beams)
-        if not first.failed:
-            return first if first.tokens else None
-        if first.no_speech > _NO_SPEECH:
+    def _decode(self, encoded: Any, tokenizer: Any, brief: bool) -> _Decoding | None:
+        """None where Whisper is only guessing. Nothing is sampled, so a file always gives the same words."""
+        decoding = self._generate(encoded, tokenizer)
+        if decoding.loops:
+            decoding = self._generate(encoded, tokenizer, no_repeat_ngram_size=5)
+        unsure = decoding.log_probability < _MIN_LOG_PROBABILITY
+        if not decoding.tokens or (unsure and (brief or decoding.no_speech > _NO_SPEECH)):
             return None
-        second = self._generate(encoded, tokenizer, beam_size=5, no_repeat_ngram_size=5)
-        usable = [decoding for decoding in (first, second) if decoding.tokens and not decoding.loops]
-        return max(usable, key=lambda decoding: decoding.log_probability, default=None)
+        return decoding
 
     def _generate(self, encoded: Any, tokenizer: Any, **search: int) -> _Decoding:
         controls = [tokenizer.transcribe, tokenizer.translate, tokenizer.sot, tokenizer.sot_prev, tokenizer.sot_lm]
@@ -88,13 +80,15 @@ class Recogniser:
             encoded,
             [[*tokenizer.sot_sequence, tokenizer.no_timestamps]],
             suppress_tokens=[*tokenizer.non_speech_tokens, *controls, tokenizer.no_speech],
+            beam_size=self.beams,
             return_scores=True,
             return_no_speech_prob=True,
             **search,
         )
         tokens = [token for token in result.sequences_ids[0] if token < tokenizer.eot]
         text = tokenizer.decode(tokens).encode()
-        loops = len(text) > _MAX_COMPRESSION * len(zlib.compress(text))
+        # People repeat themselves too, but only a decoder that is stuck goes on until it runs out of room.
+        loops = len(tokens) > _MAX_TOKENS and len(text) > _MAX_COMPRESSION * len(zlib.compress(text))
         return _Decoding(tokens, result.scores[0], result.no_speech_prob, loops)
 
 

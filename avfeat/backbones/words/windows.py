@@ -23,7 +23,15 @@ class Window:
 
     @property
     def seconds(self) -> float:
-        return sum(piece.end - piece.start for piece in self.pieces)
+        return sum(piece.seconds for piece in self.pieces)
+
+    @property
+    def speech_seconds(self) -> float:
+        return sum(span.seconds for span in self.spans)
+
+    def part(self, first: int, stop: int) -> "Window":
+        """A window for only some of the spans."""
+        return _window(self.spans, first, stop, Span(self.pieces[0].start, self.pieces[-1].end))
 
     def before(self, seconds: float) -> "Window":
         return Window(*([span for span in spans if span.start < seconds] for spans in (self.spans, self.pieces)))
