@@ -17,7 +17,7 @@ ENVELOPE_RATE = 50
 LOOK_SIDE = 12
 _VERSION = "inspection 1"
 _SOUND_RATE = 16_000
-_BAR_LEVELS = 14  # A row or column that is nowhere brighter is part of a black bar.
+_BAR_LEVELS = 8
 _LONGEST_STEP = 0.1  # seconds. A frame that is held for longer can be cut into.
 
 
@@ -82,11 +82,11 @@ def _inspect(footage: Footage, start: float, end: float, envelope: bool = True) 
         if times and seconds <= times[-1]:
             continue
         pixels = np.ascontiguousarray(footage.scaler.rgb(frame, SIDE, SIDE, "area"))
-        image, (width, height) = Image.fromarray(pixels), footage.scaler.display_size(frame)
+        small, (width, height) = Image.fromarray(pixels).reduce(4), footage.scaler.display_size(frame)
         times.append(seconds)
         flaws.append(flaw_of(pixels))
-        looks.append(_looks(image, float(width / height)))
-        tiny.append(np.asarray(image.reduce(SIDE // RESIZE.crop)))
+        looks.append(_looks(pixels, small, float(width / height)))
+        tiny.append(np.asarray(small.reduce(small.width // RESIZE.crop)))
     if not times:
         raise VideoError(f"no frame decodes at {start:.1f} s")
     if reached_end:
@@ -113,16 +113,21 @@ def _finer(edges: np.ndarray, start: float, end: float) -> tuple[np.ndarray, np.
     return finer, np.searchsorted(edges, (finer[:-1] + finer[1:]) / 2) - 1
 
 
-def _looks(image: Image.Image, aspect: float) -> np.ndarray:
+def _looks(pixels: np.ndarray, small: Image.Image, aspect: float) -> np.ndarray:
     """A copy that was letterboxed or squeezed matches by the first. One that was cropped matches by the second."""
-    lit = np.asarray(image.convert("L")) > _BAR_LEVELS
-    # Bars come in pairs, so take the smaller of each pair.
-    left, top = (min(np.argmax(line), np.argmax(line[::-1]), SIDE * 0.35) for line in (lit.any(0), lit.any(1)))
-    width, height = SIDE - 2 * left, SIDE - 2 * top
-    side = min(width * aspect, height)
-    margins = np.maximum([(left, top), ((SIDE - side / aspect) / 2, (SIDE - side) / 2)], 0)
-    boxes = [(x, y, SIDE - x, SIDE - y) for x, y in margins.tolist()]
-    return np.array([image.resize((LOOK_SIDE, LOOK_SIDE), Image.Resampling.BOX, box) for box in boxes])
+    left, top = _bar(pixels[::8, :, 1].mean(axis=0)), _bar(pixels[:, ::8, 1].mean(axis=1))
+    side = min((1 - 2 * left) * aspect, 1 - 2 * top)  # of the middle square, as a share of the frame's height
+    margins = np.maximum([(left, top), ((1 - side / aspect) / 2, (1 - side) / 2)], 0) * small.width
+    boxes = [(x, y, small.width - x, small.height - y) for x, y in margins.tolist()]
+    return np.array([np.asarray(small.resize((LOOK_SIDE,) * 2, Image.Resampling.BILINEAR, box)) for box in boxes])
+
+
+def _bar(brightness: np.ndarray) -> float:
+    """The share of the rows, or columns, that a black bar takes at each end."""
+    if brightness[0] > _BAR_LEVELS:
+        return 0.0
+    lit = brightness > max(_BAR_LEVELS, 0.3 * brightness.mean())
+    return min(min(np.argmax(lit), np.argmax(lit[::-1])) / len(lit), 0.35)
 
 
 def _envelope(footage: Footage, start: float, end: float) -> np.ndarray:

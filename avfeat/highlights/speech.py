@@ -43,6 +43,8 @@ class Listener:
         """Whisper runs only if someone speaks in or near the span."""
         wide = replace(span, start=max(span.start - CONTEXT_SECONDS, 0.0), end=span.end + CONTEXT_SECONDS)
         voice = self._voice(wide)
+        if self._stored(span.video) is not None:
+            return Speech(self._words(wide), voice)
         if not any(start < span.end + _NEAR_SECONDS and span.start - _NEAR_SECONDS < end for start, end in voice):
             return Speech(_phrases(voice), voice)
         if not self._failure:

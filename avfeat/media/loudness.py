@@ -43,7 +43,7 @@ def levelled(read: Callable[[], Iterable[np.ndarray]], rate: int) -> Iterator[np
         shortfall = TARGET_LUFS - measure(_limited(read(), gain, rate), rate).lufs
         if shortfall < _CLOSE_ENOUGH_LU:
             break
-        gain = min(gain + 1.5 * shortfall, first_gain + _MOST_CORRECTION_DB)
+        gain = min(gain + 1.2 * shortfall, first_gain + _MOST_CORRECTION_DB)
     return _limited(read(), gain, rate)
 
 

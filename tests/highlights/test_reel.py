@@ -1,32 +1,19 @@
-import csv
-import json
+"""A reel's files, and its guards."""
 
-import av
+import csv
+import os
+import signal
+import subprocess
+import time
+from pathlib import Path
+
 import numpy as np
 import pytest
 
 import avfeat
-from avfeat.highlights.scores import ScoredVideo
-from avfeat.media.clock import Clock
-from tests.helpers import SAMPLES, cli, number_of, numbered, sample, tone, write_video
-
-
-def scored(name, scores, source=""):
-    return ScoredVideo(name, Clock(2).times(2 * len(scores)).tolist(), scores, str(source))
-
-
-def write_scores(path, sources):
-    lines = [
-        {"video": s.name, "times": scored("", scores).times, "scores": scores, "source": str(s)}
-        for s, scores in sources.items()
-    ]
-    path.write_text("\n".join(map(json.dumps, lines)))
-    return path
-
-
-def frames_of(path):
-    with av.open(str(path)) as container:
-        return [frame.to_ndarray(format="rgb24") for frame in container.decode(video=0)]
+from avfeat.highlights.render import render_preview
+from tests.helpers import AVFEAT, SAMPLES, cli, number_of, numbered, sample, tone, write_video
+from tests.highlights.films import film, frames_of, write_scores
 
 
 def test_cuts_are_exact_and_sound_is_in_step_across_mixed_sources(tmp_path):
@@ -76,7 +63,7 @@ def test_the_reel_keeps_colours_whatever_the_sources_matrix(tmp_path):
 
 
 def test_names_stay_text_in_the_cut_list_and_it_renders_again(tmp_path):
-    source = write_video(tmp_path / '=HYPERLINK("x"),é.mp4', 6)
+    source = film(tmp_path / '=HYPERLINK("x"),é.mp4', (1, 6))
     first = avfeat.reel(
         write_scores(tmp_path / "s.jsonl", {source: [0, 1, 0]}), cuts := tmp_path / "cuts.csv", seconds=2
     )
@@ -98,3 +85,76 @@ def test_footage_is_never_overwritten(tmp_path):
     for target in (unused, tmp_path / "link.mp4"):
         assert "would replace an input" in cli("reel", scores, "-o", target, "--seconds", 2).stderr
     assert unused.read_bytes() == before
+
+
+def test_each_writes_one_file_per_moment_at_its_own_size(tmp_path):
+    wide, small = film(tmp_path / "my dog.mp4", (1, 6)), film(tmp_path / "b.mp4", (2, 4), change=lambda p: p[::2, ::2])
+    scores = write_scores(tmp_path / "s.jsonl", {wide: [0, 0.7, 0], small: [0.9, 0]})
+    reel = avfeat.reel(scores, tmp_path / "out", each=True, handles=0, order="score")
+    assert sorted(path.name for path in (tmp_path / "out").iterdir()) == ["01-b-0m00s.mp4", "02-my-dog-0m02s.mp4"]
+    assert [np.shape(frames_of(path)) for path in reel.files] == [(50, 36, 64, 3), (50, 72, 128, 3)]
+    assert cli("reel", scores, "--each", "-o", tmp_path / "x.mp4").exit_code == 2
+
+
+@pytest.mark.parametrize("turned", [False, True])
+def test_a_tall_reel_is_padded_or_cropped(tmp_path, turned):
+    thirds = np.repeat(np.array([[[250, 0, 0], [0, 250, 0], [0, 0, 250]]], np.uint8), [40, 48, 40], 1).repeat(72, 0)
+    setup = (lambda stream: stream.set_display_rotation(90)) if turned else None
+    source = write_video(tmp_path / "a.mov", 0.2, draw=lambda n: np.rot90(thirds, -turned), setup=setup)
+    cuts = [avfeat.Cut("a", str(source), 0, 0.2)]
+    padded = frames_of(avfeat.reel(cuts, tmp_path / "pad.mp4", size="9:16").path)[0]
+    cropped = frames_of(avfeat.reel(cuts, tmp_path / "crop.mp4", size="9:16", fit="crop").path)[0]
+    assert padded.shape == cropped.shape == (128, 72, 3)
+    assert (padded[:40].max() < 20, padded[64, [5, 36, 66]].argmax(1).tolist()) == (True, [0, 1, 2])
+    assert (cropped.argmax(2) == 1).all()
+
+
+def test_a_preview_is_small_and_starts_at_its_span(tmp_path):
+    source = write_video(
+        tmp_path / "a.mkv", 1, 50, draw=lambda n: numbered(n, (1280, 720)), options={"preset": "ultrafast"}
+    )
+    render_preview(avfeat.Cut("a", str(source), 0.4, 0.6), tmp_path / "p.mp4")
+    assert [(number_of(frame), frame.shape[1]) for frame in frames_of(tmp_path / "p.mp4")] == [
+        (number, 640) for number in range(20, 30, 2)
+    ]
+    data = (tmp_path / "p.mp4").read_bytes()
+    assert data.index(b"moov") < data.index(b"mdat")  # so that it plays while it loads
+
+
+def test_a_changed_or_missing_file_is_named(tmp_path):
+    from avfeat.store.sources import fingerprint
+
+    source = film(tmp_path / "a.mp4", (1, 8))
+    file = fingerprint(source)
+    recorded = {"size": file.size, "mtime_ns": file.mtime_ns, "sha256": file.sha256}
+    scores = write_scores(tmp_path / "s.jsonl", {source: [0, 0.9, 0, 0]}, fingerprint=recorded)
+    old_scores = write_scores(tmp_path / "old.jsonl", {source: [0.9, 0, 0, 0]})
+    os.utime(source, (0, 0))  # as after a copy
+    cuts = avfeat.reel(scores, tmp_path / "cuts.csv").path
+    film(source, (2, 5))
+    for given, message in ((scores, "a.mp4 has changed"), (cuts, "a.mp4 has changed"), (old_scores, "lasts 5.0 s")):
+        with pytest.raises(avfeat.AvfeatError, match=message):
+            avfeat.reel(given, tmp_path / "reel.edl")
+    source.unlink()
+    with pytest.raises(avfeat.AvfeatError, match=r"a\.mp4 is missing"):
+        avfeat.reel(scores, tmp_path / "reel.mp4")
+
+
+def test_one_missing_file_does_not_stop_the_reel(tmp_path):
+    videos = {tmp_path / "gone.mp4": [0.9, 0.9], film(tmp_path / "a.mp4", (1, 4)): [0.8, 0]}
+    result = cli("reel", write_scores(tmp_path / "s.jsonl", videos), "-o", tmp_path / "cuts.csv")
+    assert (result.exit_code, "gone.mp4" in result.stderr, "Wrote 1 cut" in result.stdout) == (3, True, True)
+
+
+@pytest.mark.skipif(not Path("/proc/self/fd").is_dir(), reason="finds the reel's open file through /proc")
+def test_a_killed_reel_leaves_nothing_behind(tmp_path):
+    film(tmp_path / "a.mp4", (1, 2))
+    (tmp_path / "cuts.csv").write_text("video,start,end\n" + "a.mp4,0,2\n" * 2000)
+    (out := tmp_path / "out").mkdir()
+    with subprocess.Popen([*AVFEAT, "reel", tmp_path / "cuts.csv", "-o", out / "reel.mp4"]) as process:
+        descriptors = Path(f"/proc/{process.pid}/fd")
+        while not any(str(out) in os.path.realpath(link) for link in descriptors.iterdir()):
+            assert process.poll() is None
+            time.sleep(0.05)
+        process.send_signal(signal.SIGKILL)
+    assert list(out.iterdir()) == []

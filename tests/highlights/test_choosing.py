@@ -1,0 +1,186 @@
+"""Which footage makes a reel, and where its cuts fall."""
+
+from itertools import pairwise
+
+import av
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from PIL import Image, ImageDraw
+
+import avfeat
+from avfeat.errors import AvfeatError
+from avfeat.highlights import choosing
+from avfeat.highlights.cutting import Reason
+from avfeat.store import Event
+from tests.helpers import cli, tone, write_video
+from tests.highlights.films import film, picture, spans, write_scores
+
+
+def choose(folder, videos, **options):
+    return avfeat.reel(write_scores(folder / "s.jsonl", videos), folder / "cuts.csv", **options)
+
+
+def test_a_reel_stops_when_the_matches_run_out_unless_it_is_filled(tmp_path):
+    scores = write_scores(tmp_path / "s.jsonl", {film(tmp_path / "a.mp4", (1, 12)): [0.1, 0.2, 0.9, 0.3, 0.1, 0]})
+    result = cli("reel", scores, "--seconds", 9, "-o", tmp_path / "cuts.csv")
+    assert ("The matches ran out" in result.stdout, "1 cut, 2.5 s" in result.stdout) == (True, True)
+    assert avfeat.reel(scores, tmp_path / "cuts.csv", seconds=9, fill=True).seconds == pytest.approx(9, abs=0.05)
+
+
+def test_no_match_writes_no_reel(tmp_path):
+    scores = write_scores(tmp_path / "s.jsonl", {film(tmp_path / "a.mp4", (1, 4)): [0.1, 0.4]})
+    result = cli("reel", scores, "-o", tmp_path / "reel.mp4")
+    assert (result.exit_code, "no reel was written" in result.stdout) == (0, True)
+    assert not (tmp_path / "reel.mp4").exists()
+
+
+def test_cuts_snap_to_shots_and_leave_out_a_neighbour_that_was_not_scored(tmp_path):
+    source = film(tmp_path / "a.mp4", (1, 2.2), (2, 3.2), (3, 4.4), (4, 4.2))
+    assert spans(choose(tmp_path, {source: [0, 0.9, 0.9, 0, 0, 0, 0]})) == [("a.mp4", 2.2, 5.4)]
+    assert spans(choose(tmp_path, {source: [0, 0, 0, 0, 0, 0.9, 0]}, handles=0.5)) == [("a.mp4", 9.8, 12.48)]
+
+
+def test_blank_frames_and_title_cards_are_passed_over_unless_asked_for(tmp_path):
+    source = film(tmp_path / "a.mp4", ("black", 4), ("title", 4.4), (1, 3), ("black", 2.6))
+    reel = choose(tmp_path, {source: [0.9, 0.9, 0.9, 0.9, 0.6, 0.6, 0.9]})
+    assert spans(reel) == [("a.mp4", 8.4, 11.4)]
+    assert {each.reason for each in reel.passed_over} == {Reason.BLANK, Reason.TITLE}
+    assert spans(choose(tmp_path, {source: ([0, 0, 0.9, 0.9, 0, 0, 0], "a title card")})) == [("a.mp4", 4, 8.4)]
+
+
+COPIES = {
+    "smaller and darker": lambda pixels: (pixels[::2, ::2] * 0.7).astype(np.uint8),
+    "letterboxed": lambda pixels: np.pad(pixels, ((12, 12), (0, 0), (0, 0))),
+    "cropped": lambda pixels: pixels[:, 16:-16],
+}
+
+
+@pytest.mark.parametrize("kind", COPIES)
+def test_a_shot_is_not_taken_twice_from_two_encodings(tmp_path, kind):
+    first, other = film(tmp_path / "a.mp4", (1, 6)), film(tmp_path / "c.mp4", (2, 4))
+    copy = film(tmp_path / "b.avi", (3, 1.2), (1, 4.8), change=COPIES[kind], codec="mpeg4", options={"b": "200k"})
+    reel = choose(tmp_path, {first: [0, 0.9, 0], copy: [0, 0.8, 0.8], other: [0.7, 0]})
+    assert [cut.video for cut in reel.cuts] == ["a.mp4", "c.mp4"]
+    assert [each.reason for each in reel.passed_over] == [Reason.REPEAT]
+
+
+def test_a_fixed_camera_still_gives_several_moments(tmp_path):
+    def pitch(number):
+        image = Image.fromarray(picture(1, 0))
+        ImageDraw.Draw(image).circle((10 + number / 5, 20 + number / 15), 6, "white")
+        return np.asarray(image)
+
+    source = write_video(tmp_path / "a.mp4", 20, draw=pitch)
+    assert len(choose(tmp_path, {source: [0, 0.9, 0, 0, 0, 0, 0, 0, 0.8, 0]}).cuts) == 2
+
+
+def test_one_action_is_not_cut_in_two(tmp_path):
+    source = film(tmp_path / "a.mp4", (1, 14))
+    assert spans(choose(tmp_path, {source: [0, 0.9, 0.8, 0.3, 0.8, 0.9, 0]}, handles=0)) == [("a.mp4", 2, 12)]
+
+
+def test_the_reel_is_spread_over_videos_and_prompts(tmp_path):
+    strong = film(tmp_path / "a.mp4", (1, 4), (2, 4), (3, 4), (4, 4))
+    weaker, weakest = film(tmp_path / "b.mp4", (5, 4)), film(tmp_path / "c.mp4", (6, 4))
+    videos = {strong: ([0.95] * 8, "dogs"), weaker: ([0.9, 0.9], "dogs"), weakest: ([0.5, 0.5], "cats")}
+    assert [cut.video for cut in choose(tmp_path, videos, seconds=12).cuts] == ["a.mp4", "b.mp4", "c.mp4"]
+    assert [cut.query for cut in choose(tmp_path, videos, seconds=4).cuts] == ["dogs", "cats"]
+
+
+SENTENCES = [(0.5, 1.9), (2.8, 6.9), (7.7, 9.5)]
+
+
+@pytest.fixture
+def talk(tmp_path, monkeypatch):
+    """A film with three sentences of 0.35 s words, and recognisers that know them."""
+    words = [
+        Event(start, min(start + 0.35, end), text=f"w{start:.1f}", label="end" if start + 0.36 > end else "")
+        for first, end in SENTENCES
+        for start in np.arange(first, end - 0.01, 0.35).tolist()
+    ]
+    monkeypatch.setattr("avfeat.backbones.words.speech_spans", lambda samples, offset: SENTENCES)
+    monkeypatch.setattr("avfeat.backbones.words.transcribe", lambda samples, offset, cores: words)
+    sound = sum(tone(12, during=span) for span in SENTENCES)
+    return film(tmp_path / "talk.mp4", (1, 12), audio="aac", sound=[(0, sound)])
+
+
+def test_sentences_are_kept_whole(tmp_path, talk):
+    (cut,) = choose(tmp_path, {talk: [0, 0, 0.9, 0, 0, 0]}).cuts
+    assert (2.2 <= cut.start <= 2.7, 7.1 <= cut.end <= 7.6) == (True, True)
+
+
+def test_without_room_for_the_sentence_the_cut_still_falls_between_words(tmp_path, talk):
+    (cut,) = choose(tmp_path, {talk: [0, 0, 0.9, 0, 0, 0]}, seconds=3).cuts
+    for edge in (cut.start, cut.end):
+        assert not 2.8 < edge < 6.9 or abs((edge - 2.8 + 0.175) % 0.35 - 0.175) < 0.025
+
+
+def test_without_whisper_cuts_fall_in_pauses(tmp_path, talk, monkeypatch):
+    def offline(samples, offset, cores):
+        raise AvfeatError("Cannot download the weights.")
+
+    monkeypatch.setattr("avfeat.backbones.words.transcribe", offline)
+    (cut,) = choose(tmp_path, {talk: [0, 0, 0.9, 0, 0, 0]}).cuts
+    assert (1.9 < cut.start < 2.8, 6.9 < cut.end < 7.7) == (True, True)
+
+
+def test_captions_are_on_the_reels_clock(tmp_path, talk):
+    cuts = [avfeat.Cut("talk", str(talk), 7.6, 9.6), avfeat.Cut("talk", str(talk), 0, 2)]
+    reel = avfeat.reel(cuts, tmp_path / "reel.mp4", captions=True)
+    assert reel.files[1].read_text() == (
+        "1\n00:00:00,100 --> 00:00:01,900\nw7.7 w8.1 w8.4 w8.8 w9.1 w9.5\n\n"
+        "2\n00:00:02,500 --> 00:00:03,900\nw0.5 w0.8 w1.2 w1.5\n"
+    )
+    with av.open(str(reel.path)) as container:
+        packets = [packet for packet in container.demux(container.streams.subtitles[0]) if packet.size > 2]
+        assert [float(packet.pts * packet.time_base) for packet in packets] == [0.1, 2.5]
+        assert packets[1].decode()[0].dialogue == b"w0.5 w0.8 w1.2 w1.5"
+        assert len(container.streams.subtitles[0].codec_context.extradata) >= 30  # Players need the text's style.
+
+
+@pytest.fixture(scope="module")
+def montage(tmp_path_factory):
+    lengths = [3.2, 0.2, 1.4, 4.4, 0.8, 2.4, 3.6]
+    return film(tmp_path_factory.mktemp("montage") / "a.mp4", *enumerate(lengths)), np.cumsum(lengths)[:-1]
+
+
+@settings(max_examples=10)
+@given(
+    st.lists(st.sampled_from([0.1, 0.6, 0.9]), min_size=8, max_size=8),
+    st.sampled_from([3, 7.5, 12, 30]),
+    st.sampled_from([1, 2, 3]),
+    st.sampled_from([0, 0.25, 1]),
+)
+def test_the_rules_hold_for_any_scores(montage, scores, seconds, shortest, handles):
+    source, boundaries = montage
+    options = {"seconds": seconds, "shortest": shortest, "handles": handles}
+    reel = choose(source.parent, {source: scores}, **options)
+    assert reel.seconds <= seconds + 1e-3
+    assert bool(reel.cuts) == (max(scores) > 0.5)
+    assert all(one.end < other.start for one, other in pairwise(reel.cuts))
+    for cut in reel.cuts:
+        assert cut.seconds >= shortest - 1e-3
+        inside = boundaries[(boundaries > cut.start + 0.01) & (boundaries < cut.end - 0.01)]
+        assert min([1, *(inside - cut.start), *(cut.end - inside)]) >= 0.4  # ten frames
+
+
+@pytest.mark.parametrize("seconds", [7.5, 30])
+def test_a_filled_reel_is_as_long_as_asked_or_as_the_footage(montage, seconds):
+    reel = choose(montage[0].parent, {montage[0]: [0.9, 0, 0, 0.1, 0, 0, 0.2, 0]}, seconds=seconds, fill=True)
+    assert reel.seconds == pytest.approx(min(seconds, 16), abs=0.06)
+
+
+def test_scores_from_0_1_0_name_no_moments_and_still_give_a_reel(tmp_path):
+    source = film(tmp_path / "a.mp4", (1, 10))
+    scores = write_scores(tmp_path / "s.jsonl", {source: [0.2, 0.21, 0.29, 0.3, 0.2]}, moments=None)
+    assert spans(avfeat.reel(scores, tmp_path / "cuts.csv", handles=0)) == [("a.mp4", 4, 8)]
+
+
+def test_unchanging_footage_is_not_searched_for_ever(tmp_path, monkeypatch):
+    source = write_video(tmp_path / "a.mp4", 4000, 1, draw=lambda n: picture(1, 0), options={"g": "5"})
+    tries, real = [], choosing.Chooser._try
+    monkeypatch.setattr(choosing.Chooser, "_try", lambda *arguments: tries.append(1) or real(*arguments))
+    assert len(choose(tmp_path, {source: [0.9, 0.1] * 1000}).cuts) == 1
+    assert len(tries) < 150
