@@ -18,6 +18,7 @@ LOOK_SIDE = 12
 _VERSION = "inspection 1"
 _SOUND_RATE = 16_000
 _BAR_LEVELS = 8
+_BORDER = 0.07  # of each side is left out of a look, since bars bleed into it
 _LONGEST_STEP = 0.1  # seconds. A frame that is held for longer can be cut into.
 
 
@@ -117,7 +118,8 @@ def _looks(pixels: np.ndarray, small: Image.Image, aspect: float) -> np.ndarray:
     """A copy that was letterboxed or squeezed matches by the first. One that was cropped matches by the second."""
     left, top = _bar(pixels[::8, :, 1].mean(axis=0)), _bar(pixels[:, ::8, 1].mean(axis=1))
     side = min((1 - 2 * left) * aspect, 1 - 2 * top)  # of the middle square, as a share of the frame's height
-    margins = np.maximum([(left, top), ((1 - side / aspect) / 2, (1 - side) / 2)], 0) * small.width
+    margins = np.maximum([(left, top), ((1 - side / aspect) / 2, (1 - side) / 2)], 0)
+    margins = (margins + _BORDER * (1 - 2 * margins)) * small.width
     boxes = [(x, y, small.width - x, small.height - y) for x, y in margins.tolist()]
     return np.array([np.asarray(small.resize((LOOK_SIDE,) * 2, Image.Resampling.BILINEAR, box)) for box in boxes])
 

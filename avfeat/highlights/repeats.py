@@ -15,6 +15,7 @@ _ALIKE = 0.9  # correlation
 # In standard deviations, in every cell: so a small player who moves before a fixed camera makes another picture.
 _SAME = 0.42
 _MOST_OF_THEM = 0.7
+_LEAST_IN_STEP, _STEP_SECONDS = 6, 0.09
 _SILENT, _SAME_SOUND, _LEAST_SOUND_SECONDS = 1e-3, 0.85, 1.0
 
 
@@ -32,6 +33,10 @@ class Shot:
     frames: np.ndarray  # (frames,) bool
 
     @cached_property
+    def times(self) -> np.ndarray:
+        return self.seen.middles[self.frames]
+
+    @cached_property
     def looks(self) -> np.ndarray:
         """(2, frames, cells), each less its mean colour and over its contrast, so that grading changes little."""
         looks = self.seen.looks[self.frames].astype(np.float32)
@@ -41,7 +46,7 @@ class Shot:
     @cached_property
     def moving(self) -> np.ndarray:
         """(frames,) whether the picture is clearly another one a second before or after."""
-        times, whole = self.seen.middles[self.frames], self.looks[0]
+        times, whole = self.times, self.looks[0]
         others = [np.searchsorted(times, times + step).clip(0, len(times) - 1) for step in (-1, 1)]
         return np.max([np.abs(whole - whole[other]).max(axis=1) for other in others], axis=0) > 3 * _SAME
 
@@ -60,7 +65,10 @@ def likeness(new: Shot, chosen: Shot) -> Likeness:
         products = ours @ theirs.T
         their_energy, our_energy = (theirs**2).sum(axis=1), (ours**2).sum(axis=1)
         nearest = np.argmax(2 * products - their_energy, axis=1)
-        alike |= products.max(axis=1) > _ALIKE * np.sqrt(our_energy * their_energy[nearest])
+        similar = products[np.arange(len(probes)), nearest] > _ALIKE * np.sqrt(our_energy * their_energy[nearest])
+        if _in_step(new.times[probes][similar], chosen.times[nearest][similar]):
+            return Likeness.SAME
+        alike |= similar
         matched = np.abs(ours - theirs[nearest]).max(axis=1) < _SAME
         same |= matched
         if matched.any():
@@ -70,6 +78,15 @@ def likeness(new: Shot, chosen: Shot) -> Likeness:
     if same.mean() >= _MOST_OF_THEM and _sounds_agree(new.envelope, chosen.envelope):
         return Likeness.SAME
     return Likeness.ALIKE if (alike | same).mean() >= 1 / 3 else Likeness.NEW
+
+
+def _in_step(times: np.ndarray, their_times: np.ndarray) -> bool:
+    """Whether frames find their likenesses at one offset in time. That shows a copy even under a logo or subtitles."""
+    offsets = their_times - times
+    if len(offsets) < _LEAST_IN_STEP:
+        return False
+    in_step = times[np.abs(offsets - np.median(offsets)) < _STEP_SECONDS]
+    return len(in_step) >= _LEAST_IN_STEP and np.ptp(in_step) > 8 * _STEP_SECONDS
 
 
 def _sounds_agree(one: np.ndarray, other: np.ndarray) -> bool:

@@ -53,6 +53,7 @@ def test_blank_frames_and_title_cards_are_passed_over_unless_asked_for(tmp_path)
 COPIES = {
     "smaller and darker": lambda pixels: (pixels[::2, ::2] * 0.7).astype(np.uint8),
     "letterboxed": lambda pixels: np.pad(pixels, ((12, 12), (0, 0), (0, 0))),
+    "with a logo": lambda pixels: np.where((np.indices((72, 128, 3))[:2] // 10 == 1).all(0), np.uint8(255), pixels),
     "cropped": lambda pixels: pixels[:, 16:-16],
 }
 
