@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from avfeat.api.export import export
     from avfeat.api.extract import extract
     from avfeat.api.extractor import Extractor
+    from avfeat.api.find import find
     from avfeat.api.info import info
     from avfeat.api.prepare import prepare
     from avfeat.api.reel import reel
@@ -43,6 +44,7 @@ __all__ = [
     "experiment",
     "export",
     "extract",
+    "find",
     "info",
     "merge",
     "observing",

@@ -54,7 +54,7 @@ class Resize(Struct, frozen=True):
 class Input(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
     """How clips become a network's inputs. docs/features.md describes the rules."""
 
-    rule: Literal["midpoint", "span", "frame-windows", "samples", "sound-windows", "frames", "sound"]
+    rule: Literal["midpoint", "span", "frame-windows", "samples", "sound-windows", "frames", "stills", "sound"]
     short_side: int = 0
     crop: int = 0
     squash: bool = False  # This and the next two are as in `Resize`.
@@ -70,7 +70,7 @@ class Input(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True)
             raise ValueError("a picture needs 0 < crop <= short_side <= 2048, and a frame or more")
         if self.squash_width and not (self.squash and self.crop <= self.squash_width <= 2048):
             raise ValueError("squash_width needs squash = true, and crop <= squash_width <= 2048")
-        if self.rule not in ("midpoint", "span", "frames") and self.rate <= 0:
+        if self.rule not in ("midpoint", "span", "frames", "stills") and self.rate <= 0:
             raise ValueError(f"the rule {self.rule} needs a rate")
         if self.rule == "sound-windows" and min(self.samples, self.states) <= 0:
             raise ValueError("sound-windows needs samples and states")
@@ -102,8 +102,8 @@ class BackboneCard(Struct, frozen=True, forbid_unknown_fields=True, tag="backbon
     earlier_inputs: list[Input] = []  # rules that the feature used to have, which stores and runs made then keep
 
     def __post_init__(self) -> None:
-        if (self.output == "clips") == (self.input.rule in ("frames", "sound")):
-            raise ValueError('the rules "frames" and "sound", and no others, go with output = "rows" or "events"')
+        if (self.output == "clips") == (self.input.rule in ("frames", "stills", "sound")):
+            raise ValueError('only the rules "frames", "stills" and "sound" go with output = "rows" or "events"')
         if (self.output == "events") != (self.width == 0):
             raise ValueError("vectors need a width, and events have none")
         if self.output == "clips" and not self.weights.file:

@@ -1,4 +1,3 @@
-import heapq
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -9,9 +8,10 @@ from avfeat.api import score_queries
 from avfeat.api.search import Search
 from avfeat.datasets.choice import Choice, choose_split
 from avfeat.errors import AvfeatError, UsageError, choose, some
-from avfeat.files import PathLike, as_list, as_path, refuse_overwriting, write_json_lines
+from avfeat.files import PathLike, as_list, as_path, write_json_lines
 from avfeat.highlights.scores import ScoredVideo, read_scores
 from avfeat.observer import note
+from avfeat.search.best import best_of
 from avfeat.search.query import Query
 from avfeat.search.results import Moment
 from avfeat.store import Store
@@ -21,17 +21,18 @@ FORMATS = ("avfeat", "qvhighlights")
 _BEST_MOMENTS = 10
 
 
-@dataclass(frozen=True)
+@dataclass
 class Scoring:
     """What `score` wrote. The scores themselves are read back from the file when they are asked for."""
 
     path: Path
+    count: int = 0  # of videos
     best: list[Moment] = field(default_factory=list)  # the ten best moments
-    failed: list[Failure] = field(default_factory=list)  # videos that could not be read
+    failed: list[Failure] = field(default_factory=list)  # videos that could not be read, or whose files have gone
 
     @cached_property
     def videos(self) -> list[ScoredVideo]:
-        return read_scores(self.path, by_query=True)
+        return read_scores(self.path, by_query=True) if self.count else []
 
     def records(self) -> list[dict[str, Any]]:
         """One record per clip, for `pandas.DataFrame`."""
@@ -51,6 +52,13 @@ def score(
     model: PathLike | None = None,
     prompt: str | Iterable[str] | None = None,
     avoid: str | Iterable[str] | None = None,
+    said: str | None = None,
+    sound: str | None = None,
+    like: PathLike | None = None,
+    prompts: PathLike | None = None,
+    labels: PathLike | None = None,
+    min_score: float | None = None,
+    shard: str | None = None,
     subset: str | None = None,
     split: str | None = None,
     adapt: str | None = None,
@@ -61,27 +69,47 @@ def score(
     weights: Mapping[str, PathLike] | None = None,
     device: str = "auto",
 ) -> Scoring:
-    """Score every clip of a store, or of videos, by a trained run or by a text prompt. `avoid` is the CLI's `--not`."""
-    paths, target = [as_path(path) for path in as_list(inputs)], as_path(output)
+    """Score every clip of a store, or of videos, by `find`'s queries or a trained run; with neither, as a highlight.
+
+    A clip takes its best score among several prompts. Lines are written as videos are scored.
+    """
+    inputs, target = as_list(inputs), as_path(output)
     choose("format", format, FORMATS)
-    query = Query.of(prompt=prompt, avoid=avoid, run=run, model=model, adapt=adapt, topic=topic, settings=settings)
-    search = Search(paths, query, features=features, weights=weights, device=device)
+    query = Query.of(
+        prompt=prompt,
+        prompts=prompts,
+        avoid=avoid,
+        said=said,
+        sound=sound,
+        like=like,
+        labels=labels,
+        min_score=min_score,
+        run=run,
+        model=model,
+        adapt=adapt,
+        topic=topic,
+        settings=settings,
+    )
+    search = Search(inputs, query, features=features, weights=weights, device=device)
     store = search.videos.store
     zipped = target.suffix.lower() == ".zip"
     if store is None and (subset or zipped or format != "avfeat"):
         raise UsageError("--subset, --format and a .zip for the test server need a store.")
-    if zipped and subset:
-        raise UsageError("The test server's zip holds both val and test. Leave out --subset.")
-    read = [*search.videos.paths.values(), *map(as_path, as_list(run))]
-    refuse_overwriting(target, [*read, *(path for path in paths if path.is_file() or store is not None)])
+    if zipped and (subset or shard):
+        raise UsageError("The test server's zip holds both val and test. Leave out --subset and --shard.")
+    search.refuse_overwriting(target, prompts)
     scoring = Scoring(target)
     if zipped:
-        score_queries.write_server_zip(search, target, split, lambda ids: _lines(search, ids, "", "", scoring.best))
+        score_queries.write_server_zip(search, target, split, lambda ids: _lines(search, ids, "", "", scoring))
         return scoring
     ids, split = (search.videos.ids, "") if store is None else _choose_videos(store, search, subset, split)
-    lines = _lines(search, ids, split, subset or "", scoring.best)
+    if shard is not None:
+        from avfeat.extraction.plan import take_shard
+
+        ids = list(take_shard(dict.fromkeys(ids), shard))
+    lines = _lines(search, ids, split, subset or "", scoring)
     write_json_lines(target, lines if format == "avfeat" else score_queries.as_submission(search, lines))
-    scoring.failed.extend(search.failed)
+    scoring.failed = search.failed
     return scoring
 
 
@@ -101,8 +129,8 @@ def _choose_videos(store: Store, search: Search, subset: str | None, split: str 
     return videos, split
 
 
-def _lines(search: Search, ids: list[str], split: str, subset: str, best: list[Moment]) -> Iterator[ScoredVideo]:
-    """The file's lines, one at a time. `best` is kept up to date as they pass."""
+def _lines(search: Search, ids: list[str], split: str, subset: str, scoring: Scoring) -> Iterator[ScoredVideo]:
+    """The file's lines, one at a time. `scoring` is kept up to date as they pass."""
     store = search.videos.store
     labels = store.dataset.videos if store is not None and store.dataset else {}
     reverted = []
@@ -117,7 +145,10 @@ def _lines(search: Search, ids: list[str], split: str, subset: str, best: list[M
             line.labels = labels[result.video].target
         if line.adaptation == "reverted":
             reverted.append(line.video)
-        best[:] = heapq.nlargest(_BEST_MOMENTS, [*best, *result.moments], key=lambda moment: moment.score)
+        if "://" not in result.source:  # Asking a bucket about every video would take longer than scoring it.
+            search.check_file(result.video, result.fingerprint)
+        scoring.best = best_of([*scoring.best, *result.moments], _BEST_MOMENTS)
+        scoring.count += 1
         yield line
     if reverted:
         note(f"Adaptation diverged or collapsed on {some(reverted)}, which keep their unadapted scores.")

@@ -1,22 +1,48 @@
 """A query put to some videos: what `find`, `score`, `reel` and `review` share."""
 
-import heapq
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import replace
+from functools import cached_property
+from itertools import chain, islice
+from pathlib import Path
+
+import numpy as np
 
 from avfeat.api.scorers import Scorers
 from avfeat.api.videos import open_videos
 from avfeat.cards import feature_names
-from avfeat.errors import AvfeatError
-from avfeat.files import PathLike, as_path
-from avfeat.observer import Progress
-from avfeat.search.query import Query
+from avfeat.errors import AvfeatError, some
+from avfeat.extraction import cache
+from avfeat.files import PathLike, as_list, as_path, key_of, refuse_overwriting
+from avfeat.observer import Progress, note
+from avfeat.search.best import best_by_ceilings, best_of, survey
+from avfeat.search.combined import AnyOf
+from avfeat.search.feedback import Feedback
+from avfeat.search.index import indexed_tables
+from avfeat.search.pictures import Pictures
+from avfeat.search.query import Mark, Query
+from avfeat.search.ranking import Ranking
 from avfeat.search.results import Moment, Result
+from avfeat.search.scorer import Scorer
+from avfeat.search.table import ClipTable
+from avfeat.storage import locate
+from avfeat.store import Source, Video
 from avfeat.store.failures import Failure
+from avfeat.store.sources import SourceError, check_source
+
+FEWEST_TO_INDEX = 100  # Fewer videos are scored faster than an index is kept up.
+_CLIPS_FOR_VARIETY = 20_000  # A stream's variety is judged from its start.
+_SOURCES_TRIED = 20
 
 
 class Search:
-    """Opening one reads no features. `results` and `best` extract what the query needs, once."""
+    """Opening one reads no features. `results` and `best` extract what the query needs, once.
+
+    With `shots`, video files that are searched by picture have their shots found too, so that moments end at cuts.
+    A store's videos use the shots that it holds.
+    """
 
     def __init__(
         self,
@@ -26,8 +52,9 @@ class Search:
         features: str | list[str] | None = None,
         weights: Mapping[str, PathLike] | None = None,
         device: str = "auto",
+        shots: bool = False,
     ) -> None:
-        self.query, self.run = query, None
+        self.query, self.run, self._inputs, self._shots = query, None, as_list(inputs), shots
         if query.run:
             from avfeat.engines.devices import resolve_devices
             from avfeat.learning.run import load_run
@@ -35,27 +62,181 @@ class Search:
             self.run = load_run(as_path(query.run), resolve_devices(device)[0], query.model)
         listens_only = bool(query.said or query.sound) and not (query.prompts or query.avoid or query.like or query.run)
         like = self.run.record.specs if self.run else None
-        self.videos = open_videos(inputs, features, weights, device, like, sound_files=listens_only)
+        self.videos = open_videos(self._inputs, features, weights, device, like, sound_files=listens_only)
         self.scorers = Scorers(self.videos, self.run, feature_names(features), weights or {}, device)
 
     @property
     def failed(self) -> list[Failure]:
-        """The videos that could not be read or scored so far."""
+        """The videos that could not be read so far, and the stored ones whose files were found missing or changed."""
         return self.videos.failed
+
+    def refuse_overwriting(self, target: Path, *others: PathLike | None) -> None:
+        """Stop if writing `target` would replace anything that the search reads, or one of `others`."""
+        store, query = self.videos.store, self.query
+        named = [locate(path) for path in (*self._inputs, *others, query.run, query.labels, query.like) if path]
+        videos = self.videos.paths.values() if store is None or target.exists() else []
+        refuse_overwriting(target, [path for path in (*named, *videos) if isinstance(path, Path)])
+
+    def ranking(self) -> Ranking:
+        """An empty ranking in memory. Add the videos that `read` gives."""
+        return Ranking(self.scorers.for_query, self.scorers.pictures)
+
+    def read(self, scorer: Scorer, ids: Iterable[str] | None = None) -> Iterator[Video]:
+        """Videos with the tracks that `scorer` needs, and those optional ones that the store holds for them."""
+        store, ids = self.videos.store, list(self.videos.ids if ids is None else ids)
+        if store is None:
+            wants_shots = self._shots and scorer.pictures and not scorer.exact_times
+            yield from self.videos.read([*scorer.tracks, "shots"] if wants_shots else scorer.tracks, ids)
+            return
+        optional = [name for name in scorer.optional_tracks if name in store.specs and name not in scorer.tracks]
+        groups = defaultdict(list)
+        for video in ids:
+            places = store.places(video) if optional else {}
+            groups[tuple(name for name in optional if name in places)].append(video)
+        if len(groups) > 1:  # Read together once, so that one video that lacks a needed track stops no other.
+            with_needed = {video.id for video in self.videos.read(scorer.tracks, ids)}
+            groups = defaultdict(list, {held: [v for v in own if v in with_needed] for held, own in groups.items()})
+        for held, own in groups.items():
+            yield from self.videos.read([*scorer.tracks, *held], own)
+
+    @cached_property
+    def scorer(self) -> AnyOf:
+        """The query's scorer, with what the marks in its labels file teach."""
+        scorer = self.scorers.for_query(self.query)
+        if not self.query.labels:
+            return scorer
+        pictures = self.scorers.pictures()
+        marks, marked = self._read_marks(as_path(self.query.labels), [*scorer.tracks, pictures.feature])
+        if not marks:
+            return scorer
+        return AnyOf({name: Feedback(part, pictures, marks, marked) for name, part in scorer.queries.items()})
+
+    def _read_marks(self, path: Path, tracks: list[str]) -> tuple[list[Mark], dict[str, Video]]:
+        from avfeat.datasets.labels import read_labels
+
+        sources = {video: str(self.videos.paths.get(video, "")) for video in self.videos.ids}
+        marked: dict[str, Video] = {}
+
+        def times_of(video: str) -> np.ndarray:
+            marked.update((each.id, each) for each in self.videos.read(list(dict.fromkeys(tracks)), [video]))
+            if video not in marked:
+                raise AvfeatError(f"{path} marks {video}, which cannot be read: {self.failed[-1].cause}.")
+            return marked[video].times
+
+        labels = read_labels(path, sources, times_of, others_allowed=True, empty_allowed=True)
+        if labels.left_out:
+            note(f"{path} also names {some(labels.left_out)}, which are not among these videos and teach nothing.")
+        spans = ((video, span) for video, own in labels.videos.items() for span in own.spans)
+        return [Mark(video, span.start, span.end, keep=span.score > 0) for video, span in spans], marked
 
     def results(self, ids: Iterable[str] | None = None) -> Iterator[Result]:
         """One result per video, as they become ready. A result's moments are only those that match."""
-        scorer = self.scorers.for_query(self.query)
-        min_score = scorer.min_score if self.query.min_score is None else self.query.min_score
-        wanted, done = list(self.videos.ids if ids is None else ids), 0
+        scorer, wanted, done = self.scorer, list(self.videos.ids if ids is None else ids), 0
         with Progress("Scoring", len(wanted)) as progress:
-            for done, result in enumerate(scorer.score_all(self.videos.read(scorer.tracks, wanted)), 1):
+            videos, variety = self.read(scorer, wanted), 0
+            if scorer.pictures and self.query.min_score is None and scorer.min_score_among(2**15) > scorer.min_score:
+                first = _first_clips(videos, _CLIPS_FOR_VARIETY)
+                videos, variety = chain(first, videos), survey(map(scorer.pictures.table, first), {}).variety
+            least = self._min_score(scorer, variety)
+            for done, result in enumerate(scorer.score_all(videos), 1):
                 progress.update(done, f"{done}/{len(wanted)} videos")
-                yield replace(result, moments=tuple(each for each in result.moments if each.score >= min_score))
-        if self.failed and not done:
-            raise AvfeatError(f"No video could be read. {self.failed[0].path}: {self.failed[0].cause}.")
+                yield replace(result, moments=tuple(each for each in result.moments if each.score >= least))
+        self._check_some_were_read(done)
 
     def best(self, top: int) -> list[Moment]:
-        """The best moments of all the videos."""
-        moments = (moment for result in self.results() for moment in result.moments)
-        return heapq.nlargest(top, moments, key=lambda moment: moment.score)
+        """The best moments of all the videos, whichever prompt they match."""
+        return best_of(chain.from_iterable(self.best_of_each(top).values()), top)
+
+    def best_of_each(self, top: int) -> dict[str, list[Moment]]:
+        """For each prompt, or for the one query, its best moments. Those of missing or changed files are left out."""
+        scorer = self.scorer
+        versions = self._versions() if self.query.prompts or self.query.like else {}
+        if scorer.pictures and len(versions) >= FEWEST_TO_INDEX:
+            return self._best_by_index(scorer, scorer.pictures, versions, top)
+        best: dict[str, list[Moment]] = {name: [] for name in scorer.queries}
+        for result in self.results():
+            for name, held in best.items():
+                own = [moment for moment in result.moments if moment.query == name]
+                if own and (len(held) < top or own[0].score >= held[-1].score) and self._is_usable(result):
+                    best[name] = best_of([*held, *own], top)
+        return best
+
+    def _best_by_index(
+        self, scorer: AnyOf, pictures: Pictures, versions: dict[str, str], top: int
+    ) -> dict[str, list[Moment]]:
+        def compute(ids: list[str]) -> Iterator[ClipTable]:
+            with Progress("Indexing", len(ids)) as progress:
+                for done, video in enumerate(self.videos.read([pictures.feature], ids), 1):
+                    progress.update(done, f"{done}/{len(ids)} videos")
+                    yield pictures.table(video)
+
+        places = [ascii(str(locate(each))) for each in self._inputs]
+        folder = cache.index_folder(key_of(places, self.videos.specs([pictures.feature]), pictures.key))
+        tables = indexed_tables(folder, versions, compute) if folder else compute(list(versions))
+        found, best = survey(tables, scorer.queries), {}
+        self._check_some_were_read(len(found.videos))
+        for name, part in scorer.queries.items():
+            least, own = self._min_score(part, found.variety), AnyOf({name: part})
+
+            def score(ids: list[str], own: AnyOf = own, least: float = least) -> Iterator[Result]:
+                results = own.score_all(self.read(own, ids))
+                return (r for r in results if r.moments and r.moments[0].score >= least and self._is_usable(r))
+
+            best[name] = best_by_ceilings(found.videos, found.ceilings[name], score, top, least)
+        return best
+
+    def _versions(self) -> dict[str, str]:
+        """For each video, a text that changes when its features do."""
+        if self.videos.store is not None:
+            return {each.id: f"{each.source.sha256} {each.revision}" for each in self.videos.store.entries()}
+        versions = dict.fromkeys(self.videos.paths, "")
+        for video, path in self.videos.paths.items():
+            with suppress(OSError):
+                stat = path.stat()
+                versions[video] = f"{path} {stat.st_size} {stat.st_mtime_ns}"
+        return versions
+
+    def _min_score(self, scorer: Scorer, variety: int) -> float:
+        return scorer.min_score_among(variety) if self.query.min_score is None else self.query.min_score
+
+    def _check_some_were_read(self, count: int) -> None:
+        if self.failed and not count:
+            raise AvfeatError(f"No video could be read. {self.failed[0].path}: {self.failed[0].cause}.")
+
+    def check_file(self, video: str, source: Source) -> bool:
+        """Whether a stored video's file is as it was. If not, the video is added to `failed`."""
+        if self.videos.store is None or not source.path:
+            return True
+        try:
+            check_source(source)
+        except SourceError as error:
+            self.videos.fail(Failure(video, source.path, stage="plan", cause=str(error)))
+            return False
+        return True
+
+    def _is_usable(self, result: Result) -> bool:
+        return self.check_file(result.video, result.fingerprint) or self._footage_is_elsewhere
+
+    @cached_property
+    def _footage_is_elsewhere(self) -> bool:
+        """A store that has been copied without its videos, or whose drive is unplugged, can still be searched."""
+        assert self.videos.store is not None
+        for entry in islice(self.videos.store.entries(), _SOURCES_TRIED):
+            try:
+                check_source(entry.source)
+            except SourceError as error:
+                if error.missing:
+                    continue
+            return False
+        return True
+
+
+def _first_clips(videos: Iterator[Video], clips: int) -> list[Video]:
+    """Take videos until they hold this many clips."""
+    taken = []
+    for video in videos:
+        taken.append(video)
+        clips -= len(video.times)
+        if clips <= 0:
+            break
+    return taken

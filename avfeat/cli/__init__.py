@@ -20,6 +20,7 @@ COMMANDS = (
     "extract",
     "prepare",
     "train",
+    "find",
     "score",
     "evaluate",
     "experiment",

@@ -67,3 +67,28 @@ def extraction(command: Any) -> Any:
     ):
         command = option(command)
     return command
+
+
+def query(command: Any) -> Any:
+    """What to look for, in `find`, `score` and `reel`."""
+    for option in reversed(
+        [
+            click.option("--prompt", multiple=True, metavar="TEXT", help="Something seen; repeat it for several."),
+            click.option("--prompts", metavar="FILE", help="A file with one prompt per line."),
+            click.option("--not", "avoid", multiple=True, metavar="TEXT", help="Something seen to leave out."),
+            click.option("--said", metavar="TEXT", help="Words that someone says."),
+            click.option("--sound", metavar="NAME", help="Something heard, such as applause."),
+            click.option("--like", metavar="IMAGE|VIDEO@TIME", help="A picture or a moment to look like."),
+            click.option("--labels", metavar="FILE", help="Spans marked right or wrong (score 0), to learn from."),
+            click.option("--run", metavar="RUN", help="Score with a trained run."),
+            model_card,
+            click.option(
+                "--min-score",
+                type=float,
+                metavar="P",
+                help="The weakest moment to take.  [default: 0.5, rising for prompts in varied footage]",
+            ),
+        ]
+    ):
+        command = option(command)
+    return command

@@ -26,9 +26,7 @@ _MOST_LISTED = 50
 @click.option("--size", metavar="WxH|W:H", help="Pixels, or a shape such as 9:16.  [default: most of the footage's]")
 @click.option("--fit", type=click.Choice(["pad", "crop"]), help="Add black bars, or fill the frame.  [default: pad]")
 @click.option("--audio-track", type=int, metavar="N", help="Take the sound from this track only, counting from 1.")
-@click.option("--prompt", multiple=True, metavar="TEXT")
-@click.option("--not", "avoid", multiple=True, metavar="TEXT")
-@click.option("--run", metavar="RUN")
+@options.query
 @options.features("The features for a prompt, or the card files that a run was trained with.")
 @options.weights
 @options.device

@@ -3,18 +3,14 @@ from typing import Any
 import click
 
 import avfeat
-from avfeat.cli import options, printing
+from avfeat.cli import json_lines, options, printing
 
 
 @click.command()
 @click.argument("inputs", nargs=-1, required=True, metavar="STORE|VIDEO...")
 @options.output("SCORES.jsonl", "The file to write.")
-@click.option("--run", metavar="RUN", help="Score with a trained run.")
-@options.model_card
-@click.option(
-    "--prompt", multiple=True, metavar="TEXT", help="Score by likeness to this text; repeat it for any of several."
-)
-@click.option("--not", "avoid", multiple=True, metavar="TEXT", help="With --prompt: something to avoid.")
+@options.query
+@click.option("--shard", metavar="I/N", help="Take only part I (from 0) of N, for job arrays.")
 @options.subset
 @options.split
 @click.option(
@@ -29,14 +25,18 @@ from avfeat.cli import options, printing
     type=click.Choice(["avfeat", "qvhighlights"]),
     help="qvhighlights writes a submission; -o NAME.zip writes the test server's file.",
 )
-@options.features("The CLIP for a prompt, or the card files that a run was trained with.")
+@options.features("The picture model to search with, or the card files that a run was trained with.")
 @options.weights
 @options.device
+@json_lines.option
 def command(**arguments: Any) -> None:
-    """Score every clip, by a trained run or a text prompt, and print the best moments.
+    """Score every clip by a query or a trained run, and print the best moments. With neither, score highlights.
 
     Videos' features are extracted into a cache, so that the next prompt answers at once.
     """
     result = avfeat.score(**options.given(arguments))
     printing.moments(result.best)
+    if not result.best:
+        printing.say(f"No moment is a convincing match. Every clip's score is in {result.path}.")
+    printing.summary(path=result.path, videos=result.count, best=result.best, failed=result.failed)
     printing.exit_if_failed({failure.id: failure.cause for failure in result.failed})

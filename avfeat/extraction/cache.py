@@ -2,6 +2,7 @@
 
     features/SIZE/SHA256/KEY.track   one feature of one file's content
     features/SIZE/SHA256/KEY.seen    empty: a path, at one modification time, had this content
+    features/index/KEY/              what `find` scans for one store or set of folders
     stores/KEY.json                  where a store is, and which specs it holds
 
 Folders are named by size first, so that a file need not be hashed to learn that nothing here matches it. No video's
@@ -170,6 +171,11 @@ class FeatureCache:
         return self._folder_of(source) / f"{key_of(spec.key, ranges)}.track"
 
 
+def index_folder(key: str) -> Path | None:
+    """Where a search index is kept, within the cache's limit. None if the cache is switched off."""
+    return cache_dir() / "features" / "index" / key if limit_bytes() else None
+
+
 def erase(sources: Iterable[Source]) -> None:
     """Erase everything that the cache holds of these files' content."""
     folder = cache_dir() / "features"
@@ -179,6 +185,7 @@ def erase(sources: Iterable[Source]) -> None:
             _remove(content)
             if content.exists():
                 raise AvfeatError(f"Cannot erase {content} from the cache. Delete that folder.")
+    shutil.rmtree(folder / "index", ignore_errors=True)  # Any index may hold them, and all are made again when needed.
     _remove_old_stores(folder)
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
+from typing import TypeVar
 
 import numpy as np
 from msgspec import structs
@@ -16,6 +17,8 @@ from avfeat.store import Entry, Spec
 from avfeat.store.failures import Failure, read_failures
 from avfeat.store.sources import fingerprint, same_place
 from avfeat.store.update import Update
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -95,7 +98,7 @@ def _compare(job: Job, plan: Plan, overwrite: bool, heartbeat: Callable[[], None
     return replace(job, features=missing)
 
 
-def take_shard(files: Mapping[str, Location], shard: str) -> dict[str, Location]:
+def take_shard(files: Mapping[str, T], shard: str) -> dict[str, T]:
     """The videos of `I/N`, by a hash of their ids that is the same on every machine."""
     index, _, count = (part.strip() for part in shard.partition("/"))
     if not (index.isdecimal() and count.isdecimal() and int(index) < int(count)):

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from avfeat.errors import VideoError
-from avfeat.extraction.chunking import AllSound, EveryFrame
+from avfeat.extraction.chunking import AllSound, EveryFrame, Stills
 from avfeat.extraction.hashing import open_source
 from avfeat.extraction.last_clip import LastMiddle
 from avfeat.extraction.messages import Decoded, Heartbeat, Message, Request
@@ -26,6 +26,7 @@ SAMPLERS: dict[str, type[Sampler]] = {
     "samples": ClipSamples,
     "sound-windows": SoundWindows,
     "frames": EveryFrame,
+    "stills": Stills,
     "sound": AllSound,
 }
 _HEARTBEAT_SECONDS = 1.0

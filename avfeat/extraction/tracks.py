@@ -1,6 +1,6 @@
 """How one file and one card add a track: rows with their own times, or events.
 
-The card has `output = "rows"` or `"events"`, and the input rule `frames` or `sound`. Its builder module defines
+The card has `output = "rows"` or `"events"`, and the input rule `frames`, `stills` or `sound`. Its builder defines
 
     def load(card: BackboneCard, weights: Path, hardware: Hardware) -> TrackExtractor
 

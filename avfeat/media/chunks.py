@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+STILL_SECONDS = 2.0  # The rule `stills` gives one chunk of two frames for each stretch this long.
+
 
 @dataclass(frozen=True)
 class Frames:

@@ -7,12 +7,17 @@ from itertools import tee
 
 import numpy as np
 
+from avfeat.search.maths import logit, sigmoid
+from avfeat.search.moments import spans_of
 from avfeat.search.results import Detection, Moment, Result
-from avfeat.search.scorer import Scorer, result_of
+from avfeat.search.scorer import Scorer, moment_of, result_of
+from avfeat.search.table import ClipTable
 from avfeat.store import Video
 
+_AVOIDED_LOGIT = 0.5  # Something avoided rules a clip out once it is a little more than a bare match.
 
-class _Combined(Scorer):
+
+class Combined(Scorer):
     def __init__(self, parts: Sequence[Scorer]) -> None:
         self.parts = parts
         self.tracks = tuple(dict.fromkeys(track for part in parts for track in part.tracks))
@@ -20,6 +25,7 @@ class _Combined(Scorer):
         self.optional_tracks = tuple(track for track in optional if track not in self.tracks)
         self.min_score = max(part.min_score for part in parts)
         self.exact_times = any(part.exact_times for part in parts)
+        self.pictures = next((part.pictures for part in parts if part.pictures), None)
 
     @abstractmethod
     def _join(self, video: Video, results: Sequence[Result]) -> Result: ...
@@ -34,12 +40,10 @@ class _Combined(Scorer):
             yield self._join(video, results)
 
 
-class AllOf(_Combined):
+class AllOf(Combined):
     """Everything must match at once, so a clip scores as its weakest part."""
 
     def _join(self, video: Video, results: Sequence[Result]) -> Result:
-        if len(results) == 1:
-            return results[0]
         scores = np.min([result.scores for result in results], axis=0)
         moments = None
         exact = next((result for part, result in zip(self.parts, results, strict=True) if part.exact_times), None)
@@ -51,18 +55,57 @@ class AllOf(_Combined):
             ]
         return result_of(video, scores, moments, _detection(results))
 
+    def ceilings(self, table: ClipTable) -> np.ndarray | None:
+        known = [ceilings for part in self.parts if (ceilings := part.ceilings(table)) is not None]
+        return np.min(known, axis=0) if known else None
 
-class AnyOf(_Combined):
+
+class Adjusted(Combined):
+    """One scorer, with its scores changed afterwards."""
+
+    def __init__(self, base: Scorer, others: Sequence[Scorer] = ()) -> None:
+        super().__init__([base, *others])
+        self.base, self.min_score, self.most_seconds = base, base.min_score, base.most_seconds
+
+    def min_score_among(self, variety: int) -> float:
+        return self.base.min_score_among(variety)
+
+    def _with_scores(self, video: Video, result: Result, scores: np.ndarray) -> Result:
+        moments = [moment_of(video, *span) for span in spans_of(video, scores, self.most_seconds)]
+        if self.exact_times:
+            moments = [replace(moment, score=best_during(moment, video.times, scores)) for moment in result.moments]
+        return result_of(video, scores, moments, result.detection)
+
+
+class Without(Adjusted):
+    """--not: a clip that matches one of `avoided` is ruled out."""
+
+    def __init__(self, base: Scorer, avoided: Sequence[Scorer]) -> None:
+        super().__init__(base, avoided)
+
+    def _join(self, video: Video, results: Sequence[Result]) -> Result:
+        wanted, *avoided = results
+        allowed = sigmoid(3 * (_AVOIDED_LOGIT - logit(np.max([result.scores for result in avoided], axis=0))))
+        return self._with_scores(video, wanted, np.minimum(wanted.scores, allowed))
+
+    def ceilings(self, table: ClipTable) -> np.ndarray | None:
+        return self.base.ceilings(table)
+
+
+class AnyOf(Combined):
     """Several named queries. A clip takes its best score, and each query keeps its own moments, under its name."""
 
     def __init__(self, queries: Mapping[str, Scorer]) -> None:
         super().__init__(list(queries.values()))
-        self.names = list(queries)
+        self.queries = queries
+
+    def min_score_among(self, variety: int) -> float:
+        return max(part.min_score_among(variety) for part in self.parts)
 
     def _join(self, video: Video, results: Sequence[Result]) -> Result:
         moments = [
             replace(moment, query=name)
-            for name, result in zip(self.names, results, strict=True)
+            for name, result in zip(self.queries, results, strict=True)
             for moment in result.moments
         ]
         scores = np.max([result.scores for result in results], axis=0)

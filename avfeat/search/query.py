@@ -2,10 +2,14 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
-from avfeat.errors import UsageError
-from avfeat.files import PathLike, as_list
+from avfeat.errors import AvfeatError, UsageError
+from avfeat.files import PathLike, as_list, as_path, read_text
+
+MOST_PROMPTS = 10_000
+_MOST_PROMPT_BYTES = 4 << 20
 
 
 @dataclass(frozen=True)
@@ -52,6 +56,7 @@ class Query:
         cls,
         *,
         prompt: str | Iterable[str] | None = None,
+        prompts: PathLike | None = None,
         avoid: str | Iterable[str] | None = None,
         said: str | None = None,
         sound: str | None = None,
@@ -59,12 +64,13 @@ class Query:
         settings: Mapping[str, Any] | None = None,
         **others: Any,
     ) -> "Query":
-        """A query from the public functions' arguments, where a prompt is one text or several."""
+        """A query from the public functions' arguments, where a prompt is one text or several, and `prompts` a file."""
         for option, text in (("--said", said), ("--sound", sound), ("--like", like)):
             if text is not None and not str(text).strip():
                 raise UsageError(f"{option} is empty.")
+        texts = [*as_list(prompt), *(_read_prompts(as_path(prompts)) if prompts else [])]
         return cls(
-            prompts=tuple(dict.fromkeys(text.strip() for text in as_list(prompt))),
+            prompts=tuple(dict.fromkeys(text.strip() for text in texts)),
             avoid=tuple(text.strip() for text in as_list(avoid)),
             said=said or "",
             sound=sound or "",
@@ -82,3 +88,13 @@ class Query:
         named = (("like", self.like), ("said", self.said), ("sound", self.sound), ("run", self.run))
         parts += [f"{name}: {value}" for name, value in named if value]
         return ", ".join([*(parts or ["highlights"]), *(f"not {text}" for text in self.avoid)])
+
+
+def _read_prompts(path: Path) -> list[str]:
+    lines = [" ".join(line.split()) for line in read_text(path, _MOST_PROMPT_BYTES).split("\n")]
+    prompts = [line for line in lines if line]
+    if not prompts:
+        raise AvfeatError(f"{path} holds no prompts. Write one per line.")
+    if len(prompts) > MOST_PROMPTS:
+        raise AvfeatError(f"{path} holds {len(prompts):,} prompts, and the limit is {MOST_PROMPTS:,}. Split it.")
+    return prompts

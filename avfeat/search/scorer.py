@@ -2,12 +2,17 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from avfeat.search.moments import spans_of
 from avfeat.search.results import MATCH, Detection, Moment, Result
+from avfeat.search.table import ClipTable
 from avfeat.store import Video
+
+if TYPE_CHECKING:
+    from avfeat.search.pictures import Pictures
 
 
 class Scorer(ABC):
@@ -17,6 +22,8 @@ class Scorer(ABC):
     optional_tracks: tuple[str, ...] = ("shots",)  # used where a video has them, and never extracted for the purpose
     min_score = MATCH  # weaker moments are listed only on request
     exact_times = False  # whether its moments are finer than clips, and so should be kept when scorers combine
+    most_seconds = np.inf  # the length at which its moments stop growing
+    pictures: "Pictures | None" = None  # what makes the tables that `ceilings` takes
 
     @abstractmethod
     def score(self, video: Video) -> Result: ...
@@ -24,6 +31,14 @@ class Scorer(ABC):
     def score_all(self, videos: Iterable[Video]) -> Iterator[Result]:
         """One result per video, in order. Override it where batches are faster."""
         return map(self.score, videos)
+
+    def ceilings(self, table: ClipTable) -> np.ndarray | None:
+        """The most that each clip can score, if that is quick to say. Videos that cannot lead are then never read."""
+        return None
+
+    def min_score_among(self, variety: int) -> float:
+        """The default --min-score for footage that shows this many different subjects."""
+        return self.min_score
 
 
 def moment_of(video: Video, start: float, end: float, score: float, text: str = "") -> Moment:

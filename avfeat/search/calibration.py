@@ -1,0 +1,22 @@
+"""Where each picture model draws its lines. docs/finding.md says how they were chosen."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """All in units of the model's cosines."""
+
+    match: float  # the margin at which a prompt scores 0.5
+    title: float  # above this, a frame begins to count as a title card
+    blank: float  # and as blank
+    pattern: float  # and as a test pattern
+    alike: float  # the cosine between two pictures at which --like scores 0.5
+
+
+_DEFAULT = Calibration(match=0.009, title=0.008, blank=-0.022, pattern=0.016, alike=0.76)
+_MEASURED = {"clip": _DEFAULT}
+
+
+def calibration_for(feature: str) -> Calibration:
+    return _MEASURED.get(feature, _DEFAULT)

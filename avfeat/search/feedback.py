@@ -1,0 +1,121 @@
+"""Learning from a user's marks, in closed form, starting from what the query alone says."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from avfeat.search.combined import Adjusted
+from avfeat.search.maths import logit, sigmoid, unit
+from avfeat.search.pictures import Pictures
+from avfeat.search.query import Mark
+from avfeat.search.results import Moment, Result
+from avfeat.search.scorer import Scorer, moment_of
+from avfeat.search.table import ClipTable
+from avfeat.store import Video
+
+_KEPT_LOGIT, _REJECTED_LOGIT = 6.0, -2.5  # what marked clips should score
+_LEAST_CHANGE = 0.6  # A mark that the query already agrees with still moves the ranking by this much.
+_MOST_CHANGE = 10.0
+_SHARPNESS = 2.5
+_RIDGE = 0.2
+_UNRELATED = 0.2  # Unrelated pictures have a cosine about this far below the one at which pictures are alike.
+_MOST_MARKS_LEARNED = 1000  # the latest; the solve is cubic in their number
+
+
+class Feedback(Adjusted):
+    """Kernel ridge regression on the marks' residuals: how far the query's logit is from what each mark asks for.
+
+    A marked span itself is settled: a kept one is a moment with score 1, and a rejected one is in no moment.
+    """
+
+    pictures: Pictures
+
+    def __init__(self, base: Scorer, pictures: Pictures, marks: Sequence[Mark], videos: Mapping[str, Video]) -> None:
+        """`videos` holds the marked videos. Of two marks on one span, the later counts."""
+        super().__init__(base)
+        self.pictures, self.tracks = pictures, tuple(dict.fromkeys([*base.tracks, pictures.feature]))
+        latest = list({(mark.video, mark.start, mark.end): mark for mark in marks if mark.video in videos}.values())
+        self.marks: dict[str, list[Mark]] = {}
+        for mark in latest:
+            self.marks.setdefault(mark.video, []).append(mark)
+        learned = sorted(latest[-_MOST_MARKS_LEARNED:], key=lambda mark: (mark.video, mark.start, mark.end))
+        self.examples, residuals = self._examples(learned, videos)
+        similarity = self._kernel(self.examples @ self.examples.T).astype(np.float64)
+        self.weights = np.linalg.solve(similarity + _RIDGE * np.eye(len(learned)), residuals).astype(np.float32)
+        # The kernel is above 0 even between unrelated pictures, which would otherwise all rise or fall together.
+        self.baseline = float(self._kernel(np.array(pictures.calibration.alike - _UNRELATED)) * self.weights.sum())
+
+    def _examples(self, marks: Sequence[Mark], videos: Mapping[str, Video]) -> tuple[np.ndarray, np.ndarray]:
+        marked = [videos[video] for video in dict.fromkeys(mark.video for mark in marks)]
+        logits = {result.video: logit(result.scores) for result in self.base.score_all(marked)}
+        vectors = {video.id: self.pictures.table(video).vectors for video in marked}
+        examples, residuals = [], []
+        for mark in marks:
+            clips = _clips_of(mark, videos[mark.video].times)
+            examples.append(unit(vectors[mark.video][clips].mean(axis=0)))
+            now = logits[mark.video][clips].max()
+            if mark.keep:
+                residuals.append(np.clip(_KEPT_LOGIT - now, _LEAST_CHANGE, _MOST_CHANGE))
+            else:
+                residuals.append(np.clip(_REJECTED_LOGIT - now, -_MOST_CHANGE, -_LEAST_CHANGE))
+        return np.array(examples), np.array(residuals)
+
+    @staticmethod
+    def _kernel(cosines: np.ndarray) -> np.ndarray:
+        return np.exp(_SHARPNESS * (cosines - 1))
+
+    def _moved(self, scores: np.ndarray, table: ClipTable) -> np.ndarray:
+        change = self._kernel(table.vectors @ self.examples.T) @ self.weights - self.baseline
+        return sigmoid(logit(scores) + change)
+
+    def _join(self, video: Video, results: Sequence[Result]) -> Result:
+        scores = self._moved(results[0].scores, self.pictures.tables(video)[0])
+        marks = self.marks.get(video.id, [])
+        for mark in marks:
+            scores[_clips_of(mark, video.times)] = 0
+        result = self._with_scores(video, results[0], scores)
+        others = [moment for each in result.moments if (moment := _clear_of(each, marks))]
+        kept = [
+            moment_of(video, mark.start, mark.end, 1.0, text=_words_during(mark, results[0]))
+            for number, mark in enumerate(marks)
+            if mark.keep and not any(_covers(later, mark) for later in marks[number + 1 :])
+        ]
+        for mark in marks:
+            scores[_clips_of(mark, video.times)] = mark.keep
+        return replace(result, scores=scores, moments=(*kept, *others))
+
+    def ceilings(self, table: ClipTable) -> np.ndarray | None:
+        if (base := self.base.ceilings(table)) is None:
+            return None
+        ceilings = self._moved(base, table)
+        ceilings[np.repeat([video in self.marks for video in table.videos], table.counts)] = 1
+        return ceilings
+
+
+def _clips_of(mark: Mark, times: np.ndarray) -> np.ndarray:
+    """The clips whose middles the mark covers, or else the nearest one."""
+    middles = times.mean(axis=1)
+    covered = np.flatnonzero((mark.start <= middles) & (middles <= mark.end))
+    return covered if len(covered) else np.abs(middles - (mark.start + mark.end) / 2).argmin(keepdims=True)
+
+
+def _covers(mark: Mark, other: Mark) -> bool:
+    return mark.start <= other.start and other.end <= mark.end
+
+
+def _clear_of(moment: Moment, marks: Sequence[Mark]) -> Moment | None:
+    """A moment less the marked spans at its ends; None if its middle is marked."""
+    start, end, middle = moment.start, moment.end, (moment.start + moment.end) / 2
+    for mark in marks:
+        if mark.start <= middle <= mark.end:
+            return None
+        if mark.end < middle:
+            start = max(start, mark.end)
+        else:
+            end = min(end, mark.start)
+    return replace(moment, start=start, end=end) if moment.score > 0 else None
+
+
+def _words_during(mark: Mark, result: Result) -> str:
+    return next((each.text for each in result.moments if each.start < mark.end and mark.start < each.end), "")

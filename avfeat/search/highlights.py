@@ -1,0 +1,133 @@
+"""Highlights with no labels and no prompt: what looks and sounds lively, less what nobody would put in a reel."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from avfeat.backbones.quality import Quality
+from avfeat.search.maths import sigmoid, smooth, soft_maximum, unit
+from avfeat.search.moments import spans_of
+from avfeat.search.pictures import Pictures
+from avfeat.search.results import Result
+from avfeat.search.scorer import Scorer, moment_of, result_of
+from avfeat.store import Events, Rows, Video
+
+# Every weight is in logits. Ordinary usable footage scores a little over 0.5.
+_ORDINARY = 0.6
+_PICTURE_STRENGTH, _SOUND_STRENGTH, _MIDDLE = 0.5, 0.05, 0.3  # chosen on YouTube Highlights' training videos
+_STRENGTH_SECONDS = 3.0
+_LONGEST_WITH_A_MIDDLE = 600.0  # seconds. A longer recording has no build-up to one event, so its middle counts less.
+_LIVELY, _MOST_LIVELY = 25.0, 1.5  # per unit of cosine, and the limit either way
+_MOTION, _ORDINARY_MOTION, _MOST_MOTION = 0.35, 0.01, 0.06  # per doubling; more than the most is shaking or a cut
+_REJECTED = 6.0
+_FILLER = 250.0
+_SAME_PICTURE = 0.9995  # the cosine between two clips' features when nothing has moved
+_SOUNDS = {
+    **dict.fromkeys(["Cheering", "Applause", "Clapping", "Whoop", "Laughter", "Giggle", "Belly laugh"], 2.0),
+    **dict.fromkeys(["Baby laughter", "Crowd", "Shout", "Yell", "Children shouting", "Screaming", "Singing"], 1.2),
+    **dict.fromkeys(["Speech", "Child speech, kid speaking", "Conversation"], 0.3),
+}
+_REACTION_SECONDS = 2.0  # A crowd reacts to what has just happened.
+
+
+class HighlightScorer(Scorer):
+    """Uses whichever of these a video has: an image-text model, other networks' features, `quality` and `sounds`."""
+
+    optional_tracks = ("shots", "sounds", "quality")
+    most_seconds = 8.0
+
+    def __init__(
+        self, pictures: Pictures | None, picture_features: Sequence[str], sound_features: Sequence[str], quality: bool
+    ) -> None:
+        """The two lists name features whose size says how much is going on, as a classifier's activations do."""
+        self.pictures, self.picture_features, self.sound_features = pictures, picture_features, sound_features
+        self.tracks = (*picture_features, *sound_features)
+        if pictures:
+            self.tracks += (pictures.feature,)
+        if quality:
+            self.tracks += ("quality",)
+
+    def score(self, video: Video) -> Result:
+        logits = _ORDINARY + self._activity(video) + _reactions(video) - _REJECTED * video.damaged
+        quality = _quality_of_clips(video)
+        if quality:
+            logits += _motion(quality, video.times) - _REJECTED * _faults(quality)
+        if self.pictures:
+            clips = unit(video.features[self.pictures.feature])
+            logits += _content(self.pictures, clips, video.times)
+            if not quality:
+                logits -= _REJECTED * _held(clips)
+        scores = sigmoid(logits)
+        moments = [moment_of(video, *span) for span in spans_of(video, scores, self.most_seconds)]
+        return result_of(video, scores, moments)
+
+    def _activity(self, video: Video) -> np.ndarray:
+        """The part that needs features alone: strong activations, near the middle of the video."""
+        length = video.times[-1, 1]
+        middle = _standardised(np.sin(np.pi * video.times.mean(axis=1) / length))
+        total = _MIDDLE * min(_LONGEST_WITH_A_MIDDLE / length, 1) * middle
+        for names, weight in ((self.picture_features, _PICTURE_STRENGTH), (self.sound_features, _SOUND_STRENGTH)):
+            for name in names:
+                total += weight / len(names) * _standardised(np.abs(video.features[name]).sum(axis=1, dtype=float))
+        return smooth(total, video.times, _STRENGTH_SECONDS)
+
+
+def _standardised(values: np.ndarray) -> np.ndarray:
+    return (values - values.mean()) / max(values.std(), 1e-6)
+
+
+def _content(pictures: Pictures, clips: np.ndarray, times: np.ndarray) -> np.ndarray:
+    assert pictures.bank
+    lively, dull = (soft_maximum(clips @ pictures.bank.sections[name].T, 50) for name in ("lively", "dull"))
+    liveliness = np.clip(_LIVELY * (lively - dull), -_MOST_LIVELY, _MOST_LIVELY)
+    return smooth(liveliness, times, 1.0) - np.minimum(_FILLER * pictures.bank.filler(clips), 2 * _REJECTED)
+
+
+def _held(clips: np.ndarray) -> np.ndarray:
+    """Clips that look exactly like a neighbour."""
+    same = (clips[1:] * clips[:-1]).sum(axis=1) > _SAME_PICTURE
+    return np.append(same, False) | np.append(False, same)
+
+
+def _quality_of_clips(video: Video) -> dict[str, np.ndarray]:
+    """Each measure of the `quality` track, at the clips' middles. Empty if the video has no such track."""
+    track = video.own_tracks.get("quality")
+    if not isinstance(track, Rows):
+        return {}
+    rows = np.searchsorted(track.times[1:, 0], video.times.mean(axis=1), "right")
+    measures = dict(zip(Quality._fields, track.vectors[rows].T.astype(float), strict=True))
+    # A row's change is since the row before, so the first row of a frozen stretch is known only from the next.
+    change = track.vectors[:, Quality._fields.index("change")]
+    if len(change) > 1:
+        following = np.append(change[1:], change[-1])
+        measures["change"] = np.minimum(np.append(following[0], change[1:]), following)[rows]
+    return measures
+
+
+def _ramp(values: np.ndarray, fine: float, bad: float) -> np.ndarray:
+    """0 on the far side of `fine`, rising to 1 at `bad`."""
+    return np.clip((values - fine) / (bad - fine), 0, 1)
+
+
+def _faults(quality: dict[str, np.ndarray]) -> np.ndarray:
+    """From 0 for a usable picture to 1 for a dark, blank, blurred or frozen one."""
+    dark = _ramp(quality["brightness"], fine=0.28, bad=0.14)
+    blank = np.maximum(_ramp(quality["contrast"], fine=0.05, bad=0.02), _ramp(quality["flatness"], fine=0.7, bad=0.85))
+    blurred = _ramp(quality["sharpness"], fine=0.27, bad=0.18)
+    frozen = _ramp(quality["change"], fine=0.012, bad=0.006)
+    return np.max([dark, blank, blurred, frozen], axis=0)
+
+
+def _motion(quality: dict[str, np.ndarray], times: np.ndarray) -> np.ndarray:
+    motion = np.clip(quality["motion"], _ORDINARY_MOTION / 4, _MOST_MOTION)
+    return smooth(_MOTION * np.log2(motion / _ORDINARY_MOTION), times, 1.0)
+
+
+def _reactions(video: Video) -> np.ndarray:
+    bonus, track = np.zeros(len(video.times)), video.own_tracks.get("sounds")
+    for event in track if isinstance(track, Events) else ():
+        if weight := _SOUNDS.get(event.label):
+            first = np.searchsorted(video.times[:, 1], event.start - _REACTION_SECONDS, "right")
+            clips = slice(first, np.searchsorted(video.times[:, 0], event.end))
+            bonus[clips] = np.maximum(bonus[clips], weight * min(2 * event.score, 1))
+    return bonus
