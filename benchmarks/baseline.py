@@ -99,8 +99,11 @@ def picture_inputs(path: Path, names: list[str]) -> Iterator[tuple[str, np.ndarr
     for start in range(0, count, 16) if "resnet3d34" in names else ():
         yield "resnet3d34", fetch(start + np.arange(16))
     for clip in range(int((count / fps + 1.75) / 2)) if size == 224 else ():
-        middle = [int(np.ceil((2 * clip + 1) * fps - 1e-4)) - 1] * ("clip" in names)
-        span = ((2 * clip + np.arange(32) / 16) * fps + 1e-4).astype(int).tolist() * ("slowfast" in names)
+        middle, span = [], []
+        if "clip" in names:
+            middle = [int(np.ceil((2 * clip + 1) * fps - 1e-4)) - 1]
+        if "slowfast" in names:
+            span = ((2 * clip + np.arange(32) / 16) * fps + 1e-4).astype(int).tolist()
         numbers, places = np.unique(middle + span, return_inverse=True)
         frames = fetch(numbers)[places]
         if middle:

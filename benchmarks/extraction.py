@@ -1,9 +1,10 @@
 """Time `avfeat extract` against the baseline, as whole processes with the weights on disk.
 
-    python -m benchmarks.extraction WORK VIDEO... [--device cuda] [--only "TEXT;TEXT"]
+    python -m benchmarks.extraction WORK VIDEO... [--device cuda] [--all] [--only "TEXT;TEXT"]
 
 The VIDEOs are real footage with sound, re-encoded into each case's size and codec. With none, generated scenes stand
-in. Weights are seeded, so it needs no network.
+in. Weights are seeded, so it needs no network; real ones may be put in WORK under the same names. The last column is
+the lowest cosine between a row of avfeat's and the baseline's.
 """
 
 import argparse
@@ -13,6 +14,9 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+
+import avfeat
 from avfeat.media import synthetic
 from benchmarks import footage
 from benchmarks.measuring import Measured, measure
@@ -29,29 +33,37 @@ class Case:
     codec: str = "h264"
     videos: int = 1
     repeats: int = 1  # of the video within one file
-    how: str = "CLI"  # or Python, or the first run on a machine
+    how: str = "CLI"  # or "Python", "first run" on a machine, "fp32" or "nvdec"
+    has_baseline: bool = True
 
     @property
     def footage(self) -> str:
-        return f"{f'{self.videos} x ' * (self.videos > 1)}{self.seconds * self.repeats} s {self.height}p {self.codec}"
+        one = f"{self.seconds * self.repeats} s {self.height}p {self.codec}"
+        return one if self.videos == 1 else f"{self.videos} x {one}"
 
 
 SETS = QV, RESNET, LIGHT, DEFAULT
 CASES = [
-    *(Case(features) for features in SETS),
+    *(Case(features, how=how) for features in SETS for how in ("CLI", "first run", "fp32")),
+    *(Case(features, seconds=5, how=how) for features in (*SETS, "clip") for how in ("CLI", "first run")),
+]
+MORE_CASES = [
     *(Case(features, how="Python") for features in (RESNET, LIGHT)),
-    *(Case(features, how="first run") for features in SETS),
-    *(Case(features, 5, how=how) for how in ("CLI", "first run") for features in (*SETS, "clip")),
-    Case(DEFAULT, 5, how="Python"),
-    *(Case(features, *kind) for kind in ((20, 360, "vp9"), (10, 1080, "hevc"), (4, 2160)) for features in SETS),
-    Case("clip", 2, 360, videos=500),
+    *(Case(features, seconds=20, height=360, codec="vp9") for features in SETS),
+    *(Case(features, seconds=10, height=1080, codec="hevc") for features in SETS),
+    *(Case(features, seconds=4, height=2160) for features in SETS),
+    Case("clip", seconds=2, height=360, videos=500),
     Case(DEFAULT, repeats=5),
 ]
 GPU_CASES = [
-    *(Case(features, videos=32) for features in SETS),
-    Case(QV, videos=32, how="nvdec"),
+    *(Case(QV, videos=32, how=how) for how in ("CLI", "nvdec")),
+    *(Case(QV, videos=128, how=how, has_baseline=False) for how in ("CLI", "nvdec")),
+]
+MORE_GPU_CASES = [
+    *(Case(features, videos=32, how=how) for features in (RESNET, LIGHT, DEFAULT) for how in ("CLI", "nvdec")),
     Case(QV),
 ]
+FLAGS = {"fp32": ["--precision", "fp32"], "nvdec": ["--decoder", "nvdec"]}
 
 
 def videos_for(case: Case, work: Path, sources: list[Path]) -> Path:
@@ -76,19 +88,43 @@ def checkpoints(work: Path, features: str) -> dict[str, Path]:
 
 
 def run_avfeat(case: Case, folder: Path, work: Path, device: str) -> Measured:
-    weights, store, cold = checkpoints(work, case.features), work / "store", case.how == "first run"
-    env = os.environ | {"AVFEAT_CACHE_GB": "0", "AVFEAT_CACHE": str(work / ("cold" if cold else "cache"))}
-    given = [word for name, path in weights.items() for word in ("--weights", f"{name}={path}")]
-    command = [*AVFEAT, "extract", folder, "-o", store, "--features", case.features, "--device", device, *given]
-    if case.how == "Python":
-        options = f"features={case.features!r}, device={device!r}, weights={ {n: str(p) for n, p in weights.items()}!r}"
-        command = [sys.executable, "-c", f"import avfeat; avfeat.extract({str(folder)!r}, {str(store)!r}, {options})"]
-    command += ["--decoder", "nvdec"] * (case.how == "nvdec")
+    weights, store, is_first = checkpoints(work, case.features), work / "store", case.how == "first run"
+    env = os.environ | {"AVFEAT_CACHE": str(work / ("cold" if is_first else "cache")), "AVFEAT_CACHE_GB": "0"}
+    options = ["-o", store, "--features", case.features, "--device", device, *FLAGS.get(case.how, [])]
+    for name, path in weights.items():
+        options += ["--weights", f"{name}={path}"]
     shutil.rmtree(work / "cold", ignore_errors=True)
-    if device == "cpu" and not cold:
-        measure([*AVFEAT, "weights", *given], env)
     shutil.rmtree(store, ignore_errors=True)
-    return measure(command, env)
+    if device == "cpu" and not is_first:  # Convert the networks, if that is still to do.
+        synthetic.write_video(work / "warm-up.mp4", 0, seconds=1)
+        measure([*AVFEAT, "extract", work / "warm-up.mp4", *options], env)
+        shutil.rmtree(store)
+    if case.how == "Python":
+        paths = {name: str(path) for name, path in weights.items()}
+        arguments = f"{str(folder)!r}, {str(store)!r}, features={case.features!r}, device={device!r}, weights={paths!r}"
+        return measure([sys.executable, "-c", f"import avfeat; avfeat.extract({arguments})"], env)
+    return measure([*AVFEAT, "extract", folder, *options], env)
+
+
+def run_baseline(case: Case, folder: Path, work: Path, device: str) -> tuple[float, dict[str, np.ndarray]]:
+    """Its seconds, and its rows for the first video."""
+    weights = [f"{name}={path}" for name, path in checkpoints(work, case.features).items()]
+    output = work / "baseline.npz"
+    seconds = measure([sys.executable, "-m", "benchmarks.baseline", folder, output, device, "best", *weights]).seconds
+    with np.load(output) as saved:
+        return seconds, {name: saved[f"{min(folder.iterdir()).name}:{name}"] for name in case.features.split(",")}
+
+
+def lowest_cosine(video: avfeat.Video, baseline: dict[str, np.ndarray]) -> float:
+    """Over the whole clips. The baseline gives ResNet3D's windows, which are first averaged by their middles."""
+    clips, cosines = int(video.seconds / 2), []
+    for name, theirs in baseline.items():
+        if name == "resnet3d34":
+            clip_of_window = (16 * np.arange(len(theirs)) + 8) // (2 * footage.RATE)
+            theirs = np.stack([theirs[clip_of_window == clip].mean(0) for clip in range(clips)])
+        ours, theirs = video.features[name][:clips], theirs[:clips]
+        cosines += list((ours * theirs).sum(1) / np.linalg.norm(ours, axis=1) / np.linalg.norm(theirs, axis=1))
+    return float(min(cosines))
 
 
 def main() -> None:
@@ -96,27 +132,36 @@ def main() -> None:
     parser.add_argument("work", type=Path)
     parser.add_argument("sources", type=Path, nargs="*")
     parser.add_argument("--device", default="cpu", choices=["cpu", "cuda"])
+    parser.add_argument("--all", action="store_true", help="add other sizes, codecs and features")
     parser.add_argument("--only", default="", help="run the cases whose line contains one of these, by semicolon")
     arguments = parser.parse_args()
-    (work := arguments.work.resolve()).mkdir(parents=True, exist_ok=True)
-    if not (sources := arguments.sources):
-        synthetic.write_video((sources := [work / "generated.mp4"])[0], 0)
-    print("| Features | Video | Run | Baseline | avfeat | Ratio | Real time | Peak memory |\n" + "|---" * 8 + "|")
-    baselines: dict[tuple[str, str], float] = {}
-    for case in CASES if arguments.device == "cpu" else GPU_CASES:
+    work, sources, device = arguments.work.resolve(), arguments.sources, arguments.device
+    work.mkdir(parents=True, exist_ok=True)
+    if not sources:
+        sources = [work / "generated.mp4"]
+        synthetic.write_video(sources[0], 0)
+    cases, more = (CASES, MORE_CASES) if device == "cpu" else (GPU_CASES, MORE_GPU_CASES)
+    print("| Features | Video | Run | Baseline | avfeat | Ratio | Real time | Peak memory | Cosine |")
+    print("|---" * 9 + "|")
+    baselines = {}
+    for case in cases + more if arguments.all else cases:
         line = f"| `{case.features}` | {case.footage} | {case.how} |"
         if not any(text in line for text in arguments.only.split(";")):
             continue
         folder = videos_for(case, work, sources)
-        ours = run_avfeat(case, folder, work, arguments.device)
-        if (key := (case.features, case.footage)) not in baselines:
-            weights = [f"{name}={path}" for name, path in checkpoints(work, case.features).items()]
-            baseline = [sys.executable, "-m", "benchmarks.baseline", folder, work / "baseline.npz", arguments.device]
-            baselines[key] = measure([*baseline, "best", *weights]).seconds
-        times = f"{baselines[key]:.1f} s | {ours.seconds:.1f} s | {baselines[key] / ours.seconds:.1f}x"
+        ours = run_avfeat(case, folder, work, device)
+        print(*ours.output.splitlines()[-3:], sep="\n", file=sys.stderr, flush=True)
+        times, cosine = f" | {ours.seconds:.1f} s | ", ""
+        if case.has_baseline:
+            key = case.features, case.footage
+            if key not in baselines:
+                baselines[key] = run_baseline(case, folder, work, device)
+            seconds, rows = baselines[key]
+            store = avfeat.open_store(work / "store")
+            times = f"{seconds:.1f} s | {ours.seconds:.1f} s | {seconds / ours.seconds:.1f}x"
+            cosine = f"{lowest_cosine(store[min(store)], rows):.4f}"
         speed = case.seconds * case.repeats * case.videos / ours.seconds
-        print(f"{line} {times} | {speed:.1f}x | {ours.peak_gb:.1f} GB |", flush=True)
-        print(*ours.output.splitlines()[-2:], file=sys.stderr)
+        print(f"{line} {times} | {speed:.1f}x | {ours.peak_gb:.1f} GB | {cosine} |", flush=True)
 
 
 if __name__ == "__main__":

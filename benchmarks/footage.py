@@ -1,6 +1,7 @@
 """Benchmark videos of a chosen size, codec and length, re-encoded from real footage."""
 
 import shutil
+import struct
 from collections.abc import Iterator, Sequence
 from fractions import Fraction
 from itertools import cycle, islice
@@ -16,7 +17,7 @@ ENCODERS = {
     "hevc": ("libx265", {"preset": "ultrafast", "x265-params": "log-level=none"}),
     "vp9": ("libvpx-vp9", {"deadline": "realtime", "cpu-used": "8", "row-mt": "1"}),
 }
-BITS_A_SECOND = {360: 1e6, 720: 5e6, 1080: 8e6, 2160: 35e6}  # what video sites ask of uploads
+BITS_PER_SECOND = {360: 1e6, 720: 5e6, 1080: 8e6, 2160: 35e6}  # what video sites ask of uploads
 
 
 def make_video(path: Path, sources: Sequence[Path], height: int, codec: str, seconds: int) -> Path:
@@ -25,7 +26,7 @@ def make_video(path: Path, sources: Sequence[Path], height: int, codec: str, sec
         with replacing(path) as temporary, av.open(str(temporary), "w") as out:
             encoder, options = ENCODERS[codec]
             video = out.add_stream(
-                encoder, RATE, options, width=height * 16 // 9, height=height, bit_rate=int(BITS_A_SECOND[height])
+                encoder, RATE, options, width=height * 16 // 9, height=height, bit_rate=int(BITS_PER_SECOND[height])
             )
             video.codec_context.thread_type, video.codec_context.gop_size = "AUTO", 250
             audio, sound = out.add_stream("aac", 48000, layout="stereo"), _sound(sources)
@@ -36,7 +37,8 @@ def make_video(path: Path, sources: Sequence[Path], height: int, codec: str, sec
                 out.mux(video.encode(frame))
                 while heard < (number + 1) * 48000 / RATE:
                     block = next(sound)
-                    block.pts, block.time_base, heard = heard, Fraction(1, 48000), heard + block.samples
+                    block.pts, block.time_base = heard, Fraction(1, 48000)
+                    heard += block.samples
                     out.mux(audio.encode(block))
             out.mux([*video.encode(), *audio.encode()])
     return path
@@ -60,10 +62,14 @@ def repeat_video(path: Path, source: Path, times: int) -> Path:
 
 
 def copy_video(folder: Path, source: Path, count: int) -> None:
+    """Further copies of an MP4 end in an empty box with their number, since avfeat computes the same bytes once."""
     folder.mkdir(parents=True, exist_ok=True)
     for number in range(count):
         if not (path := folder / f"{number:05d}{source.suffix}").exists():
             shutil.copy(source, path)
+            if number:
+                with path.open("ab") as file:
+                    file.write(struct.pack(">I4sI", 12, b"free", number))
 
 
 def _frames(sources: Sequence[Path], kind: str) -> Iterator:
@@ -75,7 +81,8 @@ def _frames(sources: Sequence[Path], kind: str) -> Iterator:
 def _sound(sources: Sequence[Path]) -> Iterator[av.AudioFrame]:
     kind, resampler = None, av.AudioResampler()
     for frame in _frames(sources, "audio"):
-        if kind != (kind := (frame.format.name, frame.layout.name, frame.sample_rate)):
+        previous, kind = kind, (frame.format.name, frame.layout.name, frame.sample_rate)
+        if kind != previous:
             resampler = av.AudioResampler("fltp", "stereo", 48000, 1600)
         frame.pts = None
         yield from resampler.resample(frame)

@@ -8,6 +8,8 @@ import math
 import os
 import time
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -25,8 +27,8 @@ def peak_gflops() -> float:
     """The best of a few large fp32 matrix products, by OpenVINO. NumPy's reach half of that on some processors."""
     openvino, matrix, best = import_openvino(), np.random.default_rng(0).random((3072, 3072), np.float32), math.inf
     rows = openvino.opset13.parameter(matrix.shape, np.float32)
-    product = openvino.Model([openvino.opset13.matmul(rows, matrix, False, True)], [rows])
-    request = openvino.compile_model(product, "CPU", {"INFERENCE_PRECISION_HINT": "f32"}).create_infer_request()
+    model = openvino.Model([openvino.opset13.matmul(rows, matrix, False, True)], [rows])
+    request = openvino.compile_model(model, "CPU", {"INFERENCE_PRECISION_HINT": "f32"}).create_infer_request()
     for _ in range(10):
         started = time.perf_counter()
         request.infer([matrix], share_inputs=True, share_outputs=True)
@@ -39,11 +41,12 @@ def main() -> None:
     parser.add_argument("work", type=Path)
     work, hardware, peak = parser.parse_args().work, Hardware(["cpu"], usable_cores()), peak_gflops()
     os.environ["AVFEAT_CACHE"] = str(work / "cache")
-    print(f"| Network | GFLOP, direct | An input | GFLOP/s | Of the peak ({peak:.0f}) |\n" + "|---" * 5 + "|")
-    for name, path in checkpoints(work, "slowfast,resnet3d34,panns,clip,whisper").items():
+    print(f"| Network | Precision | GFLOP, direct | One input | GFLOP/s | Of the fp32 peak ({peak:.0f}) |")
+    print("|---" * 6 + "|")
+    paths = checkpoints(work, "slowfast,resnet3d34,panns,clip,whisper")
+    for name, precision in product(paths, ("fp32", "auto")):
         card = backbone_card(name)
-        job = card, find_checkpoint(card, path), hardware, 2.0
-        engine = load_engine(*job)
+        engine = load_engine(card, find_checkpoint(card, paths[name]), replace(hardware, precision=precision), 2.0)
         data = np.random.default_rng(0).integers(256, size=input_shape(card, 2.0), dtype=np.uint8)
         batch = [data if card.input.modality == "picture" else data / np.float32(255)] * engine.batch
         with ThreadPoolExecutor(hardware.lanes) as lanes:
@@ -52,7 +55,8 @@ def main() -> None:
                 list(lanes.map(engine.run, [batch] * hardware.lanes * turns))
                 seconds = (time.perf_counter() - started) / (engine.batch * hardware.lanes * turns)
         rate = card.gflop / seconds
-        print(f"| `{name}` | {card.gflop:g} | {1e3 * seconds:.0f} ms | {rate:.0f} | {rate / peak:.0%} |", flush=True)
+        figures = f"{card.gflop:g} | {1e3 * seconds:.0f} ms | {rate:.0f} | {rate / peak:.0%}"
+        print(f"| `{name}` | {engine.precision} | {figures} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -1,11 +1,14 @@
 import shutil
+from contextlib import suppress
 
 import av
 import pytest
 from hypothesis import settings
 
 import avfeat
+from avfeat.errors import AvfeatError
 from avfeat.files import cache_dir
+from avfeat.media.nvdec_reader import open_gpu
 from tests.browser import BROWSER
 from tests.helpers import scene, write_toys, write_video
 
@@ -20,6 +23,8 @@ def pytest_runtest_setup(item):
 
         if not torch.cuda.is_available():
             pytest.skip("no CUDA device")
+        with suppress(AvfeatError):
+            open_gpu(0)  # FFmpeg shares torch's context only if it is the one to make it.
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 from fractions import Fraction
+from functools import partial
 from pathlib import Path
 
 import av
@@ -120,10 +121,17 @@ def sample(path, *rules, clip_seconds=2, ranges=None, decoder="av", network=lamb
     def receive(message):
         if isinstance(message, NetworkInput):
             shapes[message.feature] = message.data.shape
-            states = network(message.data).astype(float)
+            data = message.data if isinstance(message.data, np.ndarray) else message.data.cpu().numpy()
+            states = network(data).astype(float)
             outputs[message.feature] += [part.mean(0) for part in np.split(states, message.cuts[1:])]
 
-    decoded = decode(Request(Path(path), dict(enumerate(rules)), Clock(clip_seconds, ranges), decoder, 1, 0), receive)
+    request = Request(Path(path), dict(enumerate(rules)), Clock(clip_seconds, ranges), decoder, 1, 0)
+    if decoder.startswith("stage on "):  # the GPU stage's reader, on a device
+        from avfeat.extraction.gpu_reader import GpuReader
+
+        decoded = decode(request, receive, partial(GpuReader, decoder.removeprefix("stage on ")))
+    else:
+        decoded = decode(request, receive)
     rows = [decoded.poolings[n].apply(np.array(own)) for n, own in enumerate(outputs)]
     return decoded, *(r.reshape(-1, *shapes[n]) if r[0].size == np.prod(shapes[n]) else r for n, r in enumerate(rows))
 

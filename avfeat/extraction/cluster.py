@@ -16,11 +16,10 @@ from typing import Any
 from avfeat.engines.devices import resolve_devices
 from avfeat.engines.hardware import Hardware
 from avfeat.errors import AvfeatError, some
-from avfeat.extraction.networks import Networks
+from avfeat.extraction.gpu_stage import local_stage
 from avfeat.extraction.ray_session import connected
 from avfeat.extraction.recipe import Recipe
-from avfeat.extraction.stage import Job, Status, Update
-from avfeat.extraction.worker import Worker
+from avfeat.extraction.stage import Job, Stage, Status, Update
 from avfeat.store import Spec
 
 CORES_PER_ACTOR = 8
@@ -35,7 +34,7 @@ class Actor:
 
     def __init__(self, recipe: Recipe, specs: Mapping[str, Spec], cores: int) -> None:
         self.recipe, self.specs, self.cores = recipe, specs, cores
-        self.worker: Worker | None = None
+        self.worker: Stage | None = None
 
     def ping(self) -> None:
         pass
@@ -56,7 +55,7 @@ class Actor:
         except AvfeatError as error:
             yield pickle.dumps(error)
 
-    def _new_worker(self) -> Worker:
+    def _new_worker(self) -> Stage:
         recipe = self.recipe
         if recipe.device.startswith("cuda"):
             recipe = replace(recipe, device="cuda")  # Ray chooses which.
@@ -65,7 +64,7 @@ class Actor:
             raise AvfeatError(
                 f"{some(differ)} on one of Ray's nodes is not the file on this machine. Make them the same."
             )
-        return Worker(Networks(recipe, found, Hardware(resolve_devices(recipe.device), self.cores, recipe.precision)))
+        return local_stage(recipe, found, Hardware(resolve_devices(recipe.device), self.cores, recipe.precision))
 
 
 @dataclass(frozen=True)

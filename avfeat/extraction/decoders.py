@@ -45,7 +45,7 @@ class DecoderProcess:
         self._requests: queue.SimpleQueue[tuple[Request, Deliver] | None] = queue.SimpleQueue()
         self._silent_seconds: float | None = None  # None unless a message is awaited
         self._hung = self._closed = False
-        self._process = _spawn()
+        self._process = spawn(COMMAND)
         self._thread = threading.Thread(target=self._listen, daemon=True)
         self._thread.start()
 
@@ -85,7 +85,7 @@ class DecoderProcess:
             request, deliver = item
             if self._process.poll() is not None:
                 self._reap()
-                self._process = _spawn()
+                self._process = spawn(COMMAND)
             try:
                 self._relay(request, deliver)
             except (OSError, EOFError, pickle.UnpicklingError):
@@ -107,11 +107,12 @@ class DecoderProcess:
                 return
 
 
-def _spawn() -> subprocess.Popen[bytes]:
+def spawn(command: list[str]) -> subprocess.Popen[bytes]:
+    """Start a process that calls `decoding.connect_to_parent`."""
     one_thread = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
     env = os.environ | one_thread | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))}
     # In a session of its own, Ctrl-C reaches only the parent; the process ends when its stdin closes.
-    process = subprocess.Popen(COMMAND, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=env, start_new_session=True)
+    process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=env, start_new_session=True)
     if sys.platform == "linux" and process.stdout:
         import fcntl
 

@@ -5,22 +5,24 @@ import queue
 import sys
 import threading
 import traceback
+from collections.abc import Callable
+from typing import Any
 
 import av
 
 from avfeat.errors import VideoError
 from avfeat.extraction import channel
-from avfeat.extraction.messages import DecodeFailed, Message, Request
+from avfeat.extraction.messages import DecodeFailed
 from avfeat.extraction.reading import decode
 from avfeat.storage import StorageError
 
 
-def serve() -> None:
-    """Leave at once when the parent does."""
+def connect_to_parent() -> tuple[Callable[[], Any], Callable[[object], None]]:
+    """Functions that receive from the parent and send to it. This process then leaves at once when the parent does."""
     out = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # What a library prints must not enter the stream of messages.
     av.logging.set_level(av.logging.PANIC)  # prints nothing, but lets damage be counted
-    requests: queue.SimpleQueue[Request] = queue.SimpleQueue()
+    requests: queue.SimpleQueue[Any] = queue.SimpleQueue()
 
     def listen() -> None:
         try:
@@ -29,16 +31,21 @@ def serve() -> None:
         finally:
             os._exit(0)
 
-    def send(message: Message) -> None:
+    def send(message: object) -> None:
         try:
             channel.send(out, message)
         except OSError:
             os._exit(0)
 
     threading.Thread(target=listen, daemon=True).start()
+    return requests.get, send
+
+
+def serve() -> None:
+    receive, send = connect_to_parent()
     while True:
         try:
-            send(decode(requests.get(), send))
+            send(decode(receive(), send))
         except VideoError as error:
             send(DecodeFailed(str(error)))
         except StorageError as error:

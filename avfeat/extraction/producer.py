@@ -12,11 +12,10 @@ from avfeat.engines.devices import resolve_devices, usable_cores
 from avfeat.engines.hardware import Hardware
 from avfeat.errors import VideoError
 from avfeat.extraction.cache import FeatureCache
-from avfeat.extraction.networks import Networks
+from avfeat.extraction.gpu_stage import local_stage
 from avfeat.extraction.recipe import Recipe
 from avfeat.extraction.reuse import KnownFeatures, find_twins, for_job, join
 from avfeat.extraction.stage import Job, Stage, Status, refusal
-from avfeat.extraction.worker import Worker
 from avfeat.observer import Progress
 from avfeat.storage import Location, StorageError
 from avfeat.store import Store, Video
@@ -51,7 +50,7 @@ class Producer:
 
             return RayStage(self._ray, self.recipe, self.specs)
         hardware = Hardware(self._devices, usable_cores(), self.recipe.precision)
-        return Worker(Networks(self.recipe, self.checkpoints, hardware))
+        return local_stage(self.recipe, self.checkpoints, hardware)
 
     def close(self) -> None:
         if "stage" in self.__dict__:

@@ -45,11 +45,14 @@ class _Pulse:
             self._sent_at = time.monotonic()
 
 
-def decode(request: Request, send: Callable[[Message], None]) -> Decoded:
+def decode(
+    request: Request, send: Callable[[Message], None], new_reader: Callable[..., Reader] | None = None
+) -> Decoded:
+    """`new_reader` takes the place of the reader that the request names."""
     pulse = _Pulse(send)
     with open_source(request.path, pulse) as opened:
         open_reader = partial(
-            reader_class(request.decoder),
+            new_reader or reader_class(request.decoder),
             opened.path,
             Threads(request.cores, request.network_load),
             pulse,

@@ -222,5 +222,7 @@ class SoundWindows(Sampler):
 
 
 def _same(one: np.ndarray, other: np.ndarray) -> bool:
-    """The last row settles it at once for nearly all inputs."""
+    """The last row settles it at once for nearly all inputs. Frames on a GPU are not compared, which would stall it."""
+    if not isinstance(one, np.ndarray):
+        return False
     return one.shape == other.shape and np.array_equal(one[-1], other[-1]) and np.array_equal(one, other)

@@ -13,11 +13,16 @@ _SHARED_CONTEXT: dict[str, object] = {"primary_ctx": "1"}  # Otherwise FFmpeg ma
 
 
 class NvdecReader(Reader):
-    """Decodes on the GPU those codecs that it can, and the rest as usual."""
+    """Decodes on the GPU those codecs that it can, and the rest as usual. Frames come back to the CPU."""
 
     def _container_options(self) -> dict[str, Any]:
-        open_gpu(self.gpu)
-        return {"hwaccel": HWAccel("cuda", str(self.gpu), allow_software_fallback=True, options=dict(_SHARED_CONTEXT))}
+        return {"hwaccel": acceleration(self.gpu, stay_on_gpu=False)}
+
+
+def acceleration(gpu: int, stay_on_gpu: bool) -> HWAccel:
+    open_gpu(gpu)
+    options = dict(_SHARED_CONTEXT)
+    return HWAccel("cuda", str(gpu), allow_software_fallback=True, options=options, is_hw_owned=stay_on_gpu)
 
 
 @cache

@@ -34,7 +34,8 @@ def inputs_for(shape, count=3):
     smooth = torch.cat([nn.functional.interpolate(x, shape[:3], mode="trilinear") for x in coarse]).permute(
         0, 2, 3, 4, 1
     )
-    return np.ascontiguousarray(smooth.numpy() * 235 + random.integers(20, size=smooth.shape), np.uint8)
+    brightness = np.array([235, 90, 160])[:count, None, None, None, None]  # Real scenes differ in more than texture.
+    return np.ascontiguousarray(smooth.numpy() * brightness + random.integers(20, size=smooth.shape), np.uint8)
 
 
 def normalised(frames, mean, std, white=255):
@@ -87,6 +88,11 @@ def assert_faithful(found, expected, least, centred=None):
     assert cosines(found - mean, expected - mean).min() >= (centred or least)
 
 
+def rows(outputs):
+    """As they are stored: Whisper's states are averaged over each clip."""
+    return outputs.reshape(-1, 100, outputs.shape[-1]).mean(1) if outputs.ndim == 3 else outputs
+
+
 def run_all(engine, inputs):
     return np.concatenate([engine.run(list(inputs[n : n + engine.batch])) for n in range(0, len(inputs), engine.batch)])
 
@@ -98,10 +104,10 @@ def test_on_cpu(tmp_path, name):
     expected = reference(name, path, inputs, seeded).numpy()
     checkpoint = find_checkpoint(card, path)
     assert_faithful(EagerEngine(card.module().build(card, path), 3).run(list(inputs)), expected, 0.9999)
-    if has_bf16() and name not in ("resnet3d34-2017", "resnet3d18"):
+    if has_bf16() and name in ("clip", "whisper", "slowfast", "resnet3d34", "panns"):
         half = load_engine(card, checkpoint, Hardware(["cpu"], 2), 2)
         assert half.precision == "bf16"
-        assert_faithful(run_all(half, inputs), expected, 0.999, centred=0.99)
+        assert_faithful(rows(run_all(half, inputs)), rows(expected), 0.999, centred=0.99)
     engine = load_engine(card, checkpoint, CPU, 2)
     assert (type(engine), engine.precision) == (OpenVinoEngine, "fp32")
     found = run_all(engine, inputs)
@@ -123,7 +129,7 @@ def test_on_cuda(tmp_path, name):
     )
     engine = load_engine(card, find_checkpoint(card, path), Hardware(["cuda:0"], 2), 2)
     found = run_all(engine, inputs)
-    assert_faithful(found, expected.numpy(), 0.999, centred=0.99)
+    assert_faithful(rows(found), rows(expected.numpy()), 0.999, centred=0.99)
     np.testing.assert_allclose(engine.run([inputs[1]])[0], found[1], atol=1e-5)  # without its batch mates
     exact = load_engine(card, find_checkpoint(card, path), Hardware(["cuda:0"], 2, "fp32"), 2)
     assert_faithful(run_all(exact, inputs), expected.numpy(), 0.9999)

@@ -12,11 +12,20 @@ import numpy as np
 import pytest
 
 import avfeat
+from avfeat.extraction.gpu_reader import Unsuited
 from avfeat.media.footage import Footage
 from tests.helpers import MIDPOINT, SAMPLES, number_of, sample
 from tests.media.awkward import BEEP, KINDS, SECONDS
 
-DECODERS = ["av", pytest.param("nvdec", marks=pytest.mark.cuda)]
+DECODERS = [
+    "av",
+    "stage on cpu",
+    *(pytest.param(name, marks=pytest.mark.cuda) for name in ("nvdec", "stage on cuda:0")),
+]
+# What the GPU stage hands to the CPU's decoders. NVDEC reads AV1 only through a decoder that FFmpeg does not prefer.
+UNSUITED = {"disc.mpg", "b-frames.avi", "xvid.avi", "interlaced.mts", "mono-tracks.mxf"}
+UNSUITED |= {"size-changes.ts", "aspect-changes.ts"}  # MPEG-2
+UNSUITED_ON_CUDA = {"av1.mp4", "clean-aperture.mov"}
 TIMES = [2.353, 0.753, 1.553]  # out of order, and clear of every frame's edge
 CODEC_DELAY = 0.03  # seconds by which a container without edit lists lets the sound start early
 
@@ -36,6 +45,10 @@ def loud_span(samples, rate):
 @pytest.mark.parametrize("decoder", DECODERS)
 def test_extraction(made, decoder):
     kind, path = made
+    if decoder.startswith("stage") and kind.name in UNSUITED | (UNSUITED_ON_CUDA if "cuda" in decoder else set()):
+        with pytest.raises(Unsuited):
+            sample(path, MIDPOINT, decoder=decoder)
+        return
     frames = sample(path, MIDPOINT, ranges=np.add.outer(TIMES, [-0.1, 0.1]), decoder=decoder)[1]
     assert [number_of(frame[0]) for frame in frames] == [kind.frame_at(t) for t in TIMES]
     decoded, sound = sample(path, SAMPLES, clip_seconds=1, decoder=decoder)
