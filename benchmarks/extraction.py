@@ -18,6 +18,7 @@ import numpy as np
 
 import avfeat
 from avfeat.media import synthetic
+from avfeat.store import Video
 from benchmarks import footage
 from benchmarks.measuring import Measured, measure
 
@@ -96,8 +97,8 @@ def run_avfeat(case: Case, folder: Path, work: Path, device: str) -> Measured:
     shutil.rmtree(work / "cold", ignore_errors=True)
     shutil.rmtree(store, ignore_errors=True)
     if device == "cpu" and not is_first:  # Convert the networks, if that is still to do.
-        synthetic.write_video(work / "warm-up.mp4", 0, seconds=1)
-        measure([*AVFEAT, "extract", work / "warm-up.mp4", *options], env)
+        short = footage.make_video(work / "warm-up.mp4", [min(folder.iterdir())], 360, "h264", seconds=1)
+        measure([*AVFEAT, "extract", short, *options], env)
         shutil.rmtree(store)
     if case.how == "Python":
         paths = {name: str(path) for name, path in weights.items()}
@@ -115,7 +116,7 @@ def run_baseline(case: Case, folder: Path, work: Path, device: str) -> tuple[flo
         return seconds, {name: saved[f"{min(folder.iterdir()).name}:{name}"] for name in case.features.split(",")}
 
 
-def lowest_cosine(video: avfeat.Video, baseline: dict[str, np.ndarray]) -> float:
+def lowest_cosine(video: Video, baseline: dict[str, np.ndarray]) -> float:
     """Over the whole clips. The baseline gives ResNet3D's windows, which are first averaged by their middles."""
     clips, cosines = int(video.seconds / 2), []
     for name, theirs in baseline.items():

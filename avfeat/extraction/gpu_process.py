@@ -27,6 +27,7 @@ from avfeat.extraction.worker import Worker
 from avfeat.media.nvdec_reader import open_gpu
 from avfeat.observer import Observer, observing
 
+_NETWORK_RULES = "midpoint", "span", "frame-windows"
 HUNG = 70  # the exit status
 _CORES_FOR_THIS_PROCESS = 2  # Its threads share Python's lock, so they use little more than one.
 
@@ -71,7 +72,7 @@ class NvdecThread:
 
     @torch.inference_mode()
     def _decode(self, request: Request, send: Deliver) -> Message:
-        if any(rule.rule == "frames" for rule in request.rules.values()):
+        if any(rule.modality == "picture" and rule.rule not in _NETWORK_RULES for rule in request.rules.values()):
             raise Unsuited("a track needs its frames on the CPU")
         decoded = decode(replace(request, cores=1), send, partial(GpuReader, self._device))
         if decoded.damaged.any():  # FFmpeg counts errors for the whole process, so they may be another thread's.
