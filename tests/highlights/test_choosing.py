@@ -50,10 +50,11 @@ def test_blank_frames_and_title_cards_are_passed_over_unless_asked_for(tmp_path)
     assert spans(choose(tmp_path, {source: ([0, 0, 0.9, 0.9, 0, 0, 0], "a title card")})) == [("a.mp4", 4, 8.4)]
 
 
+LOGO = np.pad(np.full((8, 10, 3), 255, np.uint8), ((50, 14), (60, 58), (0, 0)))
 COPIES = {
     "smaller and darker": lambda pixels: (pixels[::2, ::2] * 0.7).astype(np.uint8),
     "letterboxed": lambda pixels: np.pad(pixels, ((12, 12), (0, 0), (0, 0))),
-    "with a logo": lambda pixels: np.where((np.indices((72, 128, 3))[:2] // 10 == 1).all(0), np.uint8(255), pixels),
+    "with a logo": lambda pixels: np.maximum(pixels, LOGO),
     "cropped": lambda pixels: pixels[:, 16:-16],
 }
 
