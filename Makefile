@@ -1,5 +1,5 @@
 # make demo                            set up, then run the whole job on generated videos
-# make demo VIDEOS=dir PROMPT="text"   the same on your own footage
+# make demo VIDEOS=dir                 a reel and a report of your own footage; add PROMPT="text" to say of what
 # make test                            set up with every extra, then run the tests
 PYTHON ?= python3
 BIN := .venv/bin

@@ -3,7 +3,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import avfeat
-from avfeat.errors import AvfeatError, UsageError
+from avfeat.errors import AvfeatError
 from avfeat.files import PathLike, as_path, holds_other_files, replacing, write_bytes
 from avfeat.highlights.cuts import Cut
 from avfeat.highlights.spans import best_clips
@@ -18,42 +18,55 @@ _MARK = ".avfeat-demo"
 
 @dataclass(frozen=True)
 class Demo:
-    reel: Path
+    reel: Path | None  # None if nothing matched
     report: Path
-    found: Sequence[Cut | Moment]  # the best moments; of generated videos, the best in the one that was not trained on
+    found: Sequence[Cut | Moment]  # the reel's cuts; of generated videos, the best clip of the one not trained on
     truth: tuple[int, int] | None  # that video's real highlight
     failed: list[Failure]
 
 
 def demo(output: PathLike = "avfeat-demo", *, videos: PathLike | None = None, prompt: str | None = None) -> Demo:
-    """Go from videos to a reel and a report: generated videos and a trained detector, or yours and a prompt."""
+    """Go from videos to a reel and a report.
+
+    Your own `videos` give their highlights, or what `prompt` describes. Otherwise videos are generated, and the
+    default detector is trained on them.
+    """
     folder = as_path(output)
-    if videos and not prompt:
-        raise UsageError("Your videos have no labels to train on, so say what to look for with --prompt.")
     if holds_other_files(folder) and not (folder / _MARK).exists():
         raise AvfeatError(f"{folder} exists and is not an earlier demo. Give -o a new or empty folder.")
     write_bytes(folder / _MARK, b"")
-    scores, labels, truth = folder / "scores.jsonl", None, None
+    scores, reel_path, report_path = (folder / name for name in ("scores.jsonl", "reel.mp4", "report.html"))
+    reel_path.unlink(missing_ok=True)  # An earlier demo's would pass for this one's.
     footage = videos or _generate(folder / "videos")
-    if prompt:
-        result = avfeat.score(footage, scores, prompt=prompt)
-        found: Sequence[Cut | Moment] = result.best
-    else:
-        labels, truth = folder / "labels.csv", synthetic.highlight_of(_VIDEOS - 1)
-        rows = [
-            "video,start,end",
-            *("{},{},{}".format(_name(n), *synthetic.highlight_of(n)) for n in range(_VIDEOS - 1)),
-        ]
-        write_bytes(labels, "\n".join([*rows, ""]).encode())
-        note("Extracting CLIP and Whisper features")
-        avfeat.extract(footage, folder / "features")
-        note(f"Training JAV on the labels of {_VIDEOS - 1} videos")
-        avfeat.train(folder / "features", folder / "run", model="jav", labels=labels, overwrite=True)
-        note("Scoring, adapting to each video")
-        result = avfeat.score(folder / "features", scores, run=folder / "run")
-        found = best_clips(next(video for video in result.videos if not video.trained_on), 1)
-    reel = avfeat.reel(scores, folder / "reel.mp4", seconds=30 if videos else 20)
-    return Demo(reel.path, avfeat.report(scores, folder / "report.html", labels=labels), found, truth, result.failed)
+    if videos or prompt:
+        scored = avfeat.score(footage, scores, prompt=prompt)
+        reel = avfeat.reel(scores, reel_path, seconds=30)
+        report = avfeat.report(scores, report_path)
+        return Demo(reel=reel.path, report=report, found=reel.cuts, truth=None, failed=scored.failed + reel.failed)
+    labels = _write_labels(folder / "labels.csv")
+    note("Extracting CLIP and Whisper features")
+    avfeat.extract(footage, folder / "features")
+    note(f"Training the default detector on the labels of {_VIDEOS - 1} videos")
+    avfeat.train(folder / "features", folder / "run", labels=labels, overwrite=True)
+    note("Scoring, adapting to each video")
+    scored = avfeat.score(folder / "features", scores, run=folder / "run")
+    unseen = next(video for video in scored.videos if video.video == _name(_VIDEOS - 1))
+    return Demo(
+        reel=avfeat.reel(scores, reel_path, seconds=20).path,
+        report=avfeat.report(scores, report_path, labels=labels),
+        found=best_clips(unseen, 1),
+        truth=synthetic.highlight_of(_VIDEOS - 1),
+        failed=scored.failed,
+    )
+
+
+def _write_labels(path: Path) -> Path:
+    lines = ["video,start,end"]
+    for number in range(_VIDEOS - 1):
+        start, end = synthetic.highlight_of(number)
+        lines.append(f"{_name(number)},{start},{end}")
+    write_bytes(path, "\n".join([*lines, ""]).encode())
+    return path
 
 
 def _name(number: int) -> str:

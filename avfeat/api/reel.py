@@ -1,29 +1,23 @@
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
+from avfeat.api.reel_inputs import from_scores, from_search, given_cuts, kind_of
 from avfeat.engines.devices import usable_cores
 from avfeat.errors import AvfeatError, UsageError, choose
 from avfeat.files import PathLike, as_list, as_path, refuse_overwriting
 from avfeat.highlights.choosing import Chooser, PassedOver
-from avfeat.highlights.cutlist import read_cuts
 from avfeat.highlights.cuts import Cut, Sources, joined
 from avfeat.highlights.cutting import Cutter
 from avfeat.highlights.filling import fill as fill_up
-from avfeat.highlights.matches import Matches, from_scores_file
 from avfeat.highlights.media_facts import SizeChoice
-from avfeat.highlights.scores import read_scores
-from avfeat.highlights.speech import Listener, StoredWords, no_stored_words
+from avfeat.highlights.speech import Listener
 from avfeat.highlights.writing import SUFFIXES, Output, write_reel
-from avfeat.media.encoding import is_own_output
 from avfeat.search.query import Query
 from avfeat.search.results import Moment
-from avfeat.storage import locate
 from avfeat.store.failures import Failure
 
 _MOST_SECONDS = 86400
-_CANDIDATE_CLIPS_PER_SECOND = 20  # of the reel, from a scores file that names no moments
 
 
 @dataclass(frozen=True)
@@ -41,17 +35,6 @@ class Reel:
         return sum(cut.seconds for cut in self.cuts)
 
 
-@dataclass(frozen=True)
-class _Found:
-    """What there is to choose from."""
-
-    videos: list[Matches]
-    inputs: list[str]  # every file that was read, none of which may be overwritten
-    queries: list[str] = field(default_factory=list)
-    failed: list[Failure] = field(default_factory=list)
-    stored_words: StoredWords = no_stored_words
-
-
 def reel(
     inputs: PathLike | Iterable[PathLike] | Iterable[Cut | Moment],
     output: PathLike,
@@ -66,16 +49,24 @@ def reel(
     size: str | None = None,
     fit: str = "pad",
     audio_track: int | None = None,
+    prompt: str | Iterable[str] | None = None,
+    prompts: PathLike | None = None,
+    avoid: str | Iterable[str] | None = None,
+    said: str | None = None,
+    sound: str | None = None,
+    like: PathLike | None = None,
+    labels: PathLike | None = None,
+    run: PathLike | None = None,
+    model: PathLike | None = None,
+    min_score: float | None = None,
     features: str | list[str] | None = None,
     weights: Mapping[str, PathLike] | None = None,
     device: str = "auto",
-    **query: Any,
 ) -> Reel:
     """Cut the best moments, `seconds` at most, into an .mp4, .xml, .edl, .otio or .csv; with `each`, into a folder.
 
-    `inputs` is a store, videos or a scores file to choose from. A store or videos take `find`'s queries (`prompt`,
-    `avoid`, `said`, `sound`, `like`, `run`, `labels`, `min_score`); with none, the reel is of their highlights.
-    A .csv cut list, or a list of `Cut`s or of `find`'s moments, is used as it stands.
+    `inputs` is a store, videos or a scores file to choose from. A store or videos take `find`'s queries; with none,
+    the reel is of their highlights. A .csv cut list, or a list of `Cut`s or of `find`'s moments, is used as it stands.
     """
     target = _output(as_path(output), each, captions, size, fit)
     choose("order", order, ["time", "score"])
@@ -83,19 +74,33 @@ def reel(
         raise UsageError("--seconds must be above 0 and at most a day; --shortest and --handles cannot be negative.")
     if audio_track is not None and audio_track < 1:
         raise UsageError(f"--audio-track counts from 1; got {audio_track}.")
-    items, asked = as_list(inputs), Query.of(**query)
-    kind = _kind_of(items)
+    asked = Query.of(
+        prompt=prompt,
+        prompts=prompts,
+        avoid=avoid,
+        said=said,
+        sound=sound,
+        like=like,
+        labels=labels,
+        run=run,
+        model=model,
+        min_score=min_score,
+    )
+    if prompts and not each:
+        refuse_overwriting(target.path, [prompts])
+    items = as_list(inputs)
+    kind = kind_of(items)
     if kind != "videos" and asked != Query():
         raise UsageError(f"A query needs a store or videos, and these {kind} are already made. Leave the query out.")
     with Sources(threads=usable_cores()) as sources:
         if kind == "cuts":
-            cuts = sources.checked(_given_cuts(items, audio_track))
+            cuts = sources.checked(given_cuts(items, audio_track))
             read = [*(item for item in items if not isinstance(item, Cut | Moment)), *{cut.source for cut in cuts}]
             return Reel(target.path, cuts, write_reel(cuts, target, sources, Listener(sources), read))
         if kind == "scores":
-            found = _from_scores(as_path(items[0]), audio_track, seconds)
+            found = from_scores(as_path(items[0]), audio_track, seconds)
         else:
-            found = _from_search(items, asked, target, audio_track, features=features, weights=weights, device=device)
+            found = from_search(items, asked, target, audio_track, features=features, weights=weights, device=device)
         if not each:
             refuse_overwriting(target.path, found.inputs)
         listener = Listener(sources, found.stored_words)
@@ -129,75 +134,3 @@ def _output(path: Path, each: bool, captions: bool, size: str | None, fit: str) 
         choose("reel format", path.suffix.lower(), SUFFIXES)
     crop = choose("fit", fit, ["pad", "crop"]) == "crop"
     return Output(path, each=each, captions=captions, size=SizeChoice.parse(size), crop=crop)
-
-
-def _kind_of(items: Sequence[Any]) -> str:
-    if not items:
-        raise UsageError("Name a store, videos, a scores file or a cut list.")
-    if all(isinstance(item, Cut | Moment) for item in items):
-        return "cuts"
-    path = locate(items[0])
-    if len(items) > 1 or not isinstance(path, Path) or path.is_dir():
-        return "videos"
-    if path.suffix.lower() in (".csv", ".tsv"):
-        return "cuts"
-    if path.suffix.lower() in (".jsonl", ".json"):
-        return "scores"
-    if path.is_file():  # Scores may have been given any name.
-        with path.open("rb") as file:
-            return "scores" if file.read(2) == b'{"' else "videos"
-    return "videos"
-
-
-def _given_cuts(items: Sequence[Any], audio_track: int | None) -> list[Cut]:
-    if not isinstance(items[0], Cut | Moment):
-        items = read_cuts(as_path(items[0]))
-    cuts = [item if isinstance(item, Cut) else Cut.of(item) for item in items]
-    return [replace(cut, audio_track=audio_track or cut.audio_track) for cut in cuts]
-
-
-def _from_scores(path: Path, audio_track: int | None, seconds: float) -> _Found:
-    lines = read_scores(path)
-    _check_has_files([line.video for line in lines if not line.source], path)
-    videos = from_scores_file(lines, audio_track, most_clips=round(seconds * _CANDIDATE_CLIPS_PER_SECOND) + 100)
-    return _Found(videos, inputs=[str(path), *(line.source for line in lines)])
-
-
-def _from_search(items: Sequence[Any], query: Query, output: Output, audio_track: int | None, **options: Any) -> _Found:
-    from avfeat.api.search import Search
-
-    search = Search(items, query, **options)
-    store, paths = search.videos.store, search.videos.paths
-    _check_has_files([video for video in search.videos.ids if video not in paths], items[0])
-    named = {locate(item) for item in items}
-    # An earlier reel that lies among the footage is no footage.
-    ids = [video for video, path in paths.items() if path in named or not _is_earlier_reel(path, output)]
-    inputs = [str(paths[video]) for video in ids] + [str(path) for path in (query.labels, store and store.path) if path]
-    if not output.each:
-        refuse_overwriting(output.path, inputs)
-    if store is not None and audio_track is None:
-        tracks = (spec.preprocessing.get("audio_track") for spec in store.specs.values())
-        audio_track = next(filter(None, tracks), None)
-    videos = {result.video: Matches.of(result, audio_track) for result in search.results(ids)}
-
-    def stored_words(video: str) -> Any:
-        if store is None or "words" not in store.places(video):
-            return None
-        return store.read(video, ["words"]).tracks["words"]
-
-    return _Found(
-        videos=[videos[video] for video in ids if video in videos],
-        inputs=inputs,
-        queries=[str(each) for each in query.each_prompt()],
-        failed=search.failed,
-        stored_words=stored_words,
-    )
-
-
-def _is_earlier_reel(path: object, output: Output) -> bool:
-    return isinstance(path, Path) and output.path in (path, path.parent) and is_own_output(path)
-
-
-def _check_has_files(without: Sequence[str], where: object) -> None:
-    if without:
-        raise AvfeatError(f"{where} gives no file for {without[0]}. A reel needs videos, not imported features.")

@@ -1,0 +1,108 @@
+"""What `reel` is given: cuts to use as they stand, or scores or videos to choose from."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from avfeat.errors import AvfeatError, UsageError
+from avfeat.files import as_path, refuse_overwriting
+from avfeat.highlights.cutlist import read_cuts
+from avfeat.highlights.cuts import Cut
+from avfeat.highlights.matches import Matches, from_scores_file
+from avfeat.highlights.scores import read_scores
+from avfeat.highlights.speech import StoredWords, no_stored_words
+from avfeat.highlights.writing import Output
+from avfeat.media.encoding import is_own_output
+from avfeat.search.query import Query
+from avfeat.search.results import Moment
+from avfeat.storage import locate
+from avfeat.store.failures import Failure
+
+_CANDIDATE_CLIPS_PER_SECOND = 20  # of the reel, from a scores file that names no moments
+
+
+@dataclass(frozen=True)
+class Candidates:
+    """What there is to choose from."""
+
+    videos: list[Matches]
+    inputs: list[str]  # every file that was read, none of which may be overwritten
+    queries: list[str] = field(default_factory=list)
+    failed: list[Failure] = field(default_factory=list)
+    stored_words: StoredWords = no_stored_words
+
+
+def kind_of(items: Sequence[Any]) -> str:
+    if not items:
+        raise UsageError("Name a store, videos, a scores file or a cut list.")
+    if all(isinstance(item, Cut | Moment) for item in items):
+        return "cuts"
+    path = locate(items[0])
+    if len(items) > 1 or not isinstance(path, Path) or path.is_dir():
+        return "videos"
+    if path.suffix.lower() in (".csv", ".tsv"):
+        return "cuts"
+    if path.suffix.lower() in (".jsonl", ".json"):
+        return "scores"
+    if path.is_file():  # Scores may have been given any name.
+        with path.open("rb") as file:
+            return "scores" if file.read(2) == b'{"' else "videos"
+    return "videos"
+
+
+def given_cuts(items: Sequence[Any], audio_track: int | None) -> list[Cut]:
+    if not isinstance(items[0], Cut | Moment):
+        items = read_cuts(as_path(items[0]))
+    cuts = [item if isinstance(item, Cut) else Cut.of(item) for item in items]
+    return [replace(cut, audio_track=audio_track or cut.audio_track) for cut in cuts]
+
+
+def from_scores(path: Path, audio_track: int | None, seconds: float) -> Candidates:
+    lines = read_scores(path)
+    _check_has_files([line.video for line in lines if not line.source], path)
+    videos = from_scores_file(lines, audio_track, most_clips=round(seconds * _CANDIDATE_CLIPS_PER_SECOND) + 100)
+    return Candidates(videos, inputs=[str(path), *(line.source for line in lines)])
+
+
+def from_search(
+    items: Sequence[Any], query: Query, output: Output, audio_track: int | None, **options: Any
+) -> Candidates:
+    from avfeat.api.search import Search  # Cut lists and scores files need none of its imports.
+
+    search = Search(items, query, **options)
+    store, paths = search.videos.store, search.videos.paths
+    _check_has_files([video for video in search.videos.ids if video not in paths], items[0])
+    named = {locate(item) for item in items}
+    # An earlier reel that lies among the footage is no footage.
+    ids = [video for video, path in paths.items() if path in named or not _is_earlier_reel(path, output)]
+    others = (query.labels, query.like, query.run, store and store.path)
+    inputs = [str(path) for path in (*(paths[video] for video in ids), *others) if path]
+    if not output.each:
+        refuse_overwriting(output.path, inputs)
+    if store is not None and audio_track is None:
+        tracks = (spec.preprocessing.get("audio_track") for spec in store.specs.values())
+        audio_track = next(filter(None, tracks), None)
+    videos = {result.video: Matches.of(result, audio_track) for result in search.results(ids)}
+
+    def stored_words(video: str) -> Any:
+        if store is None or "words" not in store.places(video):
+            return None
+        return store.read(video, ["words"]).tracks["words"]
+
+    return Candidates(
+        videos=[videos[video] for video in ids if video in videos],
+        inputs=inputs,
+        queries=[str(each) for each in query.each_prompt()],
+        failed=search.failed,
+        stored_words=stored_words,
+    )
+
+
+def _is_earlier_reel(path: object, output: Output) -> bool:
+    return isinstance(path, Path) and output.path in (path, path.parent) and is_own_output(path)
+
+
+def _check_has_files(without: Sequence[str], where: object) -> None:
+    if without:
+        raise AvfeatError(f"{where} gives no file for {without[0]}. A reel needs videos, not imported features.")
