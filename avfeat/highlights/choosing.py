@@ -4,15 +4,14 @@ First each query in turn gives its best new shot, favouring videos that have giv
 cuts grow over the matching footage beside them. Only then are shots used that merely look like chosen ones.
 """
 
-import heapq
-from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
-from itertools import count
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from avfeat.errors import VideoError
+from avfeat.highlights.candidates import Candidate, Queues, core_of, remainders
 from avfeat.highlights.cuts import Cut, Sources
 from avfeat.highlights.cutting import ACTION_GAP_SECONDS, Cutter, Lengths, Reason, Take
 from avfeat.highlights.matches import Matches
@@ -20,7 +19,6 @@ from avfeat.highlights.repeats import Likeness
 from avfeat.observer import Progress
 
 _CUTS_WANTED, _TARGET_SECONDS = 6, (4.0, 10.0)  # A cut first gets a sixth of the reel, within these bounds.
-_SAME_VIDEO_PENALTY = 0.15  # of the scores' range, for each cut that a video has given
 _LONG_ACTION_GAP_SECONDS = 15.0  # where the gap itself matches
 _LEAST_SECONDS = 0.5
 # Footage that never changes is not searched for ever.
@@ -32,21 +30,6 @@ _LENGTH_SLACK_SECONDS = 2.5
 class PassedOver:
     cut: Cut
     reason: Reason
-
-
-@dataclass(frozen=True, eq=False)
-class _Candidate:
-    video: Matches
-    span: Cut
-    moment: tuple[float, float]  # the whole of which `span` is a part
-
-
-@dataclass
-class _Queue:
-    """One query's candidates, best first."""
-
-    heap: list[tuple[float, int, _Candidate]] = field(default_factory=list)
-    seconds: float = 0.0  # that it has in the reel
 
 
 class Chooser:
@@ -67,7 +50,7 @@ class Chooser:
         own = {video.video: video for video in videos}
         self.takes = [replace(take, video=own[take.cut.video]) for take in self.takes]
         candidates = [
-            _Candidate(
+            Candidate(
                 video, video.span(each.start, each.end, each.score, each.query, each.text), (each.start, each.end)
             )
             for video in videos
@@ -99,15 +82,17 @@ class Chooser:
                 self.failed[video.video] = str(error).rstrip(".")
         return video.video not in self.failed
 
-    def _take_in_turn(self, candidates: Sequence[_Candidate], tolerated: Likeness) -> list[_Candidate]:
+    def _take_in_turn(self, candidates: Sequence[Candidate], tolerated: Likeness) -> list[Candidate]:
         """Returns those that were put off for looking like a chosen shot."""
-        queues = _Queues(candidates, self.takes)
+        queues = Queues(candidates, [take.cut for take in self.takes])
         target = min(float(np.clip(self.seconds / _CUTS_WANTED, *_TARGET_SECONDS)), self.seconds / max(len(queues), 1))
         put_off, failures = [], Counter[str]()  # since the last success
         while self.left >= max(self.shortest, _LEAST_SECONDS) - 1e-6 and failures.total() < _MOST_FAILURES:
             if not (candidate := queues.pop()):
                 break
             if failures[candidate.video.video] >= _MOST_FAILURES_PER_VIDEO or not self.is_usable(candidate.video):
+                continue
+            if queues.holds_back(candidate, self._sources.open(candidate.span)):
                 continue
             longest = self.left - min(self.shortest * queues.waiting(candidate), self.left - self.shortest)
             lengths = Lengths(self.shortest, min(max(target, self.shortest), longest), longest)
@@ -122,15 +107,15 @@ class Chooser:
                     put_off.append(replace(candidate, span=core))
                 elif outcome and outcome != Reason.CONTINUES:
                     self.passed_over.append(PassedOver(core, outcome))
-            for rest in _remainders(candidate, core):
+            for rest in remainders(candidate, core):
                 queues.push(rest)
             self._progress.update(self.seconds - self.left, f"{len(self.takes)} cuts")
         self.passed_over += [PassedOver(candidate.span, Reason.NO_ROOM) for candidate in queues.rest()]
         return put_off
 
-    def _try(self, candidate: _Candidate, lengths: Lengths, tolerated: Likeness) -> tuple[Cut, Take | Reason | None]:
+    def _try(self, candidate: Candidate, lengths: Lengths, tolerated: Likeness) -> tuple[Cut, Take | Reason | None]:
         """The part of the candidate that was tried, and what came of it."""
-        video, (core, peak) = candidate.video, _core(candidate, lengths.target)
+        video, (core, peak) = candidate.video, core_of(candidate, lengths.target)
         own = [take.cut for take in self.takes if take.video is video]
         if any(cut.start <= peak < cut.end for cut in own):
             return core, Reason.CONTINUES
@@ -167,72 +152,6 @@ class Chooser:
             if isinstance(outcome, Take):
                 self.takes[number] = outcome
             self._progress.update(self.seconds - self.left, f"{len(self.takes)} cuts")
-
-
-class _Queues:
-    """The query with least time in the reel goes next."""
-
-    def __init__(self, candidates: Sequence[_Candidate], takes: Sequence[Take]) -> None:
-        self._queues: dict[str, _Queue] = defaultdict(_Queue)
-        self._cuts_of, self._order = Counter[str](), count()
-        scores = [candidate.span.score for candidate in candidates] or [0.0]
-        self._penalty = _SAME_VIDEO_PENALTY * max(max(scores) - min(*scores, 0), 1e-6)
-        for take in takes:
-            self.credit(take.cut)
-        for candidate in candidates:
-            self.push(candidate)
-
-    def __len__(self) -> int:
-        return len(self._queues)
-
-    def waiting(self, candidate: _Candidate) -> int:
-        """How many other queries have candidates but no cut yet."""
-        others = (queue for query, queue in self._queues.items() if query != candidate.span.query)
-        return sum(bool(queue.heap) and not queue.seconds for queue in others)
-
-    def push(self, candidate: _Candidate) -> None:
-        heapq.heappush(self._queues[candidate.span.query].heap, (self._rank(candidate), next(self._order), candidate))
-
-    def pop(self) -> _Candidate | None:
-        while queues := [queue for queue in self._queues.values() if queue.heap]:
-            rank, _, candidate = heapq.heappop(min(queues, key=lambda queue: (queue.seconds, queue.heap[0][0])).heap)
-            if rank == self._rank(candidate):
-                return candidate
-            self.push(candidate)  # Its video has given a cut since it was ranked.
-        return None
-
-    def credit(self, cut: Cut) -> None:
-        self._queues[cut.query].seconds += cut.seconds
-        self._cuts_of[cut.video] += 1
-
-    def rest(self) -> Iterator[_Candidate]:
-        return (candidate for queue in self._queues.values() for _, _, candidate in queue.heap)
-
-    def _rank(self, candidate: _Candidate) -> float:
-        return self._penalty * self._cuts_of[candidate.video.video] - candidate.span.score
-
-
-def _core(candidate: _Candidate, seconds: float) -> tuple[Cut, float]:
-    """The best `seconds` of a candidate, in whole clips, and the time of the frame that scored best."""
-    video, span = candidate.video, candidate.span
-    clips = video.clips_in(span.start, span.end)
-    if span.text or not len(clips):
-        return span, (span.start + span.end) / 2
-    middles, scores = video.middles[clips], video.scores[clips]
-    width = max(int(np.searchsorted(middles, middles[0] + seconds - 0.01)), 1)
-    first = int(np.argmax(np.convolve(scores, np.hanning(width + 4)[2:-2], "valid")))
-    start = max(video.times[clips[first], 0], span.start) if first else span.start
-    end = min(video.times[clips[first + width - 1], 1], span.end) if first + width < len(clips) else span.end
-    peak = middles[first + np.argmax(scores[first : first + width])] - 0.002  # Extraction takes the frame just before.
-    return replace(span, start=float(start), end=float(end)), float(peak)
-
-
-def _remainders(candidate: _Candidate, tried: Cut) -> Iterator[_Candidate]:
-    video, span = candidate.video, candidate.span
-    for start, end in ((span.start, tried.start), (tried.end, span.end)):
-        if not span.text and end - start >= 1 and len(clips := video.clips_in(start, end)):
-            score = min(span.score, float(video.scores[clips].max()))
-            yield replace(candidate, span=replace(span, start=start, end=end, score=score))
 
 
 def _action_around(take: Take) -> Cut:

@@ -72,11 +72,11 @@ def read_cuts(path: Path) -> list[Cut]:
 
 
 def _find_file(name: str, folder: Path) -> str | None:
-    """The name as written comes first; then with Windows' separators, and with accents in either Unicode form."""
+    """The name as written comes first; then with Windows' separators, and in the other Unicode forms."""
     if isinstance(locate(name), Url):
         return name
     for spelling in (name, name.replace("\\", "/")):
-        for form in (spelling, *(unicodedata.normalize(form, spelling) for form in ("NFC", "NFD"))):
+        for form in (spelling, *(unicodedata.normalize(form, spelling) for form in ("NFC", "NFD", "NFKC"))):
             if (path := folder / Path(form).expanduser()).is_file():
                 return str(locate(str(path)))
     return None

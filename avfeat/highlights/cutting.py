@@ -9,7 +9,7 @@ import numpy as np
 from avfeat.highlights.cuts import Cut, Sources
 from avfeat.highlights.flaws import Flaw
 from avfeat.highlights.inspection import Inspection, glance, inspect
-from avfeat.highlights.matches import Matches, is_heard, unwanted_flaws
+from avfeat.highlights.matches import Matches, is_heard, is_highlight, unwanted_flaws
 from avfeat.highlights.repeats import Likeness, Shot, likeness
 from avfeat.highlights.speech import CONTEXT_SECONDS, Listener, Speech
 from avfeat.highlights.trimming import Wanted, trim
@@ -18,6 +18,7 @@ from avfeat.subtitles import sentences
 ACTION_GAP_SECONDS = 6.0  # Two cuts from one shot with less between them would skip a part of one action.
 _MARGIN_SECONDS = 1.25  # is inspected on each side of what is wanted
 _QUOTATION_WORTH = 20.0
+_REJECTED_SCORE, _REJECTED_REACH = 0.1, 0.85  # the reach is in clips
 
 
 class Reason(StrEnum):
@@ -27,7 +28,7 @@ class Reason(StrEnum):
     TITLE = "a title card or slate"
     REPEAT = "a shot that the reel already has"
     LOOK_ALIKE = "much like a shot that the reel already has"
-    NO_CLEAN_CUT = "too short, or cannot be cut clear of words and other shots"
+    NO_CLEAN_CUT = "no clean cut of it lasts --shortest"
     NO_ROOM = "no time left"
     CONTINUES = "part of a chosen cut's action"
 
@@ -78,6 +79,7 @@ class Cutter:
         any_shot = self.any_shot or is_heard(core)
         worth = _worth(video, core, seen, any_shot)
         flawed = np.isin(seen.flaws, unwanted_flaws(core))
+        flawed |= _beside_rejected(video, core, seen)
         continuing = _continuing(seen, neighbours)
         kept = seen.during(growing.start, growing.end) if growing else np.zeros(len(worth), bool)
         repeats = _likenesses(seen, worth > 0, takes)
@@ -141,6 +143,17 @@ def _worth(video: Matches, core: Cut, seen: Inspection, any_shot: bool) -> np.nd
     return matched * (0.75 + 0.25 * (scores - scores.min()) / max(np.ptp(scores), 1e-9))
 
 
+def _beside_rejected(video: Matches, core: Cut, seen: Inspection) -> np.ndarray:
+    """The frames around a clip that the highlight scorer rejected: its title or blur may last until the next clip's."""
+    near = np.zeros(len(seen.flaws), bool)
+    for clip in video.clips_in(seen.edges[0], seen.edges[-1]) if is_highlight(core) else ():
+        if video.scores[clip] < _REJECTED_SCORE:
+            middle, reach = video.middles[clip], _REJECTED_REACH * np.ptp(video.times[clip])
+            own_shot = seen.shots == np.searchsorted(seen.boundaries, middle - 1e-4)
+            near |= own_shot & seen.during(middle - reach, middle + reach)
+    return near
+
+
 def _continuing(seen: Inspection, neighbours: Sequence[Cut]) -> np.ndarray:
     """The frames of the neighbouring cuts, and of the shots that run on from them."""
     shots = [seen.shots[seen.during(cut.start, cut.end)] for cut in neighbours]
@@ -169,6 +182,8 @@ def _repeat_reason(found: Likeness, tolerated: Likeness) -> Reason | None:
 
 
 def _flaw_reason(flaws: np.ndarray) -> Reason:
+    if not flaws.any():
+        return Reason.NO_CLEAN_CUT
     return Reason.TITLE if np.sum(flaws == Flaw.TITLE) > np.sum(flaws == Flaw.BLANK) else Reason.BLANK
 
 

@@ -10,6 +10,7 @@ import numpy as np
 from avfeat.highlights.cuts import Cut
 from avfeat.highlights.flaws import Flaw
 from avfeat.highlights.scores import ScoredVideo
+from avfeat.search.query import Query
 from avfeat.search.results import Moment, Result
 from avfeat.store import Source
 
@@ -93,6 +94,10 @@ def top_clips(videos: Sequence[Matches], count: int) -> list[np.ndarray]:
 def is_heard(cut: Cut) -> bool:
     """Whether it matched by its sound, so that all of it counts, whatever the picture shows."""
     return bool(cut.text or _HEARD.search(cut.query))
+
+
+def is_highlight(cut: Cut) -> bool:
+    return cut.query == str(Query())
 
 
 def unwanted_flaws(cut: Cut) -> list[Flaw]:

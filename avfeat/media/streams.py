@@ -19,6 +19,8 @@ from avfeat.media.threads import ONE_THREAD, Threads
 
 TimedFrame = tuple[float, Any]  # the file's own seconds, and a PyAV frame
 _PACKETS_FOR_RATE = 120
+# Xvid marks placeholders as keyframes, and some phones mark every packet. From those, these decoders give garbage.
+_FALSE_KEYFRAMES = ("mpeg4", "h263", "flv1", "msmpeg4v2", "msmpeg4v3", "mpeg1video", "mpeg2video")
 
 
 class StreamDecoder:
@@ -170,8 +172,7 @@ class VideoDecoder(StreamDecoder):
         if not self.first[1].interlaced_frame:
             skipper.wanted = lambda start, end: end > seconds
         frames = self._timed(skipper.select(source), resumed=not from_start)
-        if self.stream.codec_context.codec.canonical_name == "mpeg4" and not from_start:
-            # Xvid and DivX mark placeholder packets as keyframes. Decoding from one gives a grey picture.
+        if self.stream.codec_context.codec.canonical_name in _FALSE_KEYFRAMES and not from_start:
             return dropwhile(lambda timed: not timed[1].key_frame, frames)
         return frames
 

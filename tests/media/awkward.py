@@ -125,6 +125,13 @@ def false_keyframes(path):
     path.write_bytes(data)
 
 
+def no_keyframe_table(path):
+    """As some phones write them, so that every frame passes for a keyframe."""
+    options = {"g": "20", "b": "2M", "sc_threshold": "1e9"}
+    clip(path, "h263", rate=8000, draw=partial(numbered, size=(128, 96)), options=options)
+    path.write_bytes(path.read_bytes().replace(b"stss", b"free"))
+
+
 def turned(n):
     return np.rot90(numbered(n, SIZE), -1)
 
@@ -159,7 +166,7 @@ KINDS = [
         aspects=(4 / 3, 16 / 9),
     ),
     Kind("ictcp.mkv", partial(clip, audio="flac", setup=tagged(colorspace=14))),
-    Kind("8khz.3gp", partial(clip, rate=8000)),
+    Kind("phone.3gp", no_keyframe_table, aspects=(16 / 11, 16 / 11)),
     Kind("surround.mkv", partial(clip, audio="flac", layout="5.1", sound=[(0, beep().repeat(6, 0))])),
     Kind("inverted.mkv", partial(clip, audio="flac", layout="stereo", sound=[(0, beep() * [[1], [-1]])])),
     Kind("microphone-on-2.mkv", lambda path: with_tracks(path, [silence().repeat(2, 0), beep()], audio="flac")),
