@@ -66,11 +66,15 @@ def by_ridge(labels: Mapping[str, bool], videos: Mapping[str, Video], strength: 
     return {name: unit(video) @ weights for name, video in videos.items()}
 
 
-def by_avfeat(labels: Mapping[str, bool], videos: Mapping[str, Video], store: Path) -> dict[str, np.ndarray]:
+def by_avfeat(
+    labels: Mapping[str, bool], videos: Mapping[str, Video], store: Path, **settings: int
+) -> dict[str, np.ndarray]:
     with tempfile.TemporaryDirectory() as temporary, avfeat.observing(avfeat.Observer()):
         file = Path(temporary, "labels.csv")
         file.write_text("video,score\n" + "".join(f"{video},{int(wanted)}\n" for video, wanted in labels.items()))
-        run = load_run(avfeat.train(store, Path(temporary, "run"), labels=file, features="clip", device="cpu").path)
+        folder = Path(temporary, "run")
+        avfeat.train(store, folder, labels=file, features="clip", settings=settings, device="cpu")
+        run = load_run(folder)
     return {result.video: result.scores for result in RunScorer(run).score_all(videos.values())}
 
 
@@ -78,7 +82,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("store", type=Path)
     parser.add_argument("queries", type=Path)
-    parser.add_argument("--draws", type=int, default=5)
+    parser.add_argument("--draws", type=int, default=4)
     parser.add_argument("--development", action="store_true")
     arguments = parser.parse_args()
     store = avfeat.open_store(arguments.store)
@@ -97,6 +101,7 @@ def main() -> None:
                 unseen = [video for video in videos if video not in labels]
                 wanted = np.array([shows[video] for video in unseen])
                 methods = {"blend": by_avfeat(labels, videos, arguments.store)}
+                methods["blend unlabelled=0"] = by_avfeat(labels, videos, arguments.store, unlabelled=0)
                 methods |= {f"Ridge, strength {each:g}": by_ridge(labels, videos, each) for each in RIDGE_STRENGTHS}
                 for name, scores in methods.items():
                     found[name][count].append(average_precision(wanted, [scores[video].max() for video in unseen]))
