@@ -9,7 +9,8 @@ SECRET = "wJalrSecretOfThisTest"
 
 
 class Server:
-    """`fault(method, path)` may return "503", "timeout" (the request takes effect, but no answer comes) or None."""
+    """`fault(method, path)` may return None, a status such as "503", "timeout" (the request takes effect, but no
+    answer comes) or "unconditional"."""
 
     def __init__(self):
         from moto.server import DomainDispatcherApplication, create_backend_app
@@ -50,11 +51,13 @@ class Server:
         self.requests.append(request)
         if fault := self.fault(*request):
             self.faults.append(fault)
-        if fault in ("503", "403"):
+        if fault in ("503", "409", "403"):
             environ["wsgi.input"].read(int(environ.get("CONTENT_LENGTH") or 0))
             start_response(f"{fault} No", [("Content-Type", "application/xml")])
             # S3's refusals quote the request's credentials too.
             return [f"<Error><Message>{environ.get('HTTP_AUTHORIZATION')}</Message></Error>".encode()]
+        if fault == "unconditional":
+            environ.pop("HTTP_IF_NONE_MATCH", None)
         with self._turn:
             body = list(self._s3(environ, start_response))
         if fault == "timeout":

@@ -4,7 +4,7 @@ import errno
 import os
 import re
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from datetime import timedelta
 from functools import cache
@@ -15,7 +15,7 @@ from avfeat.storage.base import StorageError
 
 SCHEMES = ("s3", "gs", "az")
 _LARGE_UPLOAD_BYTES = 8 << 20  # Up to this size, obstore's usual limit of 30 s per request is enough.
-_CONDITIONAL_PUT_ATTEMPTS = 4
+_ATTEMPTS = 3
 
 
 class ObjectStat(NamedTuple):
@@ -52,28 +52,29 @@ class Bucket(NamedTuple):
         """Every object below `folder`, at any depth."""
         with self._request("list", folder) as client:
             for page in client.list(folder or None, chunk_size=1000):
-                yield from ((found["path"], _stat(found)) for found in page)
+                for found in page:
+                    # Consoles mark a folder with an empty object, whose final slash obstore takes off.
+                    if found["size"] or (found["path"] != folder and "." in found["path"].rpartition("/")[2]):
+                        yield found["path"], _stat(found)
 
     def put(self, key: str, data: bytes | memoryview) -> None:
         # In one request: a killed multipart upload would leave parts that no listing shows and compaction cannot erase.
         with self._request("write", key, patient=len(data) > _LARGE_UPLOAD_BYTES) as client:
             client.put(key, bytes(data), use_multipart=False)
 
-    def put_if_absent(self, key: str, data: bytes) -> None:
+    def put_if_absent(self, key: str, data: bytes) -> bool:
+        """False if the object exists, perhaps from an attempt whose answer was lost, or if another put is under way."""
         with self._request("write", key) as client:
-            from obstore.exceptions import AlreadyExistsError, GenericError
+            from obstore.exceptions import AlreadyExistsError
 
-            with suppress(AlreadyExistsError):
-                # obstore does not repeat a conditional put that timed out. Our callers read the winner back, so we may.
-                for _ in range(_CONDITIONAL_PUT_ATTEMPTS - 1):
-                    with suppress(GenericError):
-                        client.put(key, data, mode="create")
-                        return
-                client.put(key, data, mode="create")
+            with suppress(AlreadyExistsError):  # status 412 or 409
+                _repeating(lambda: client.put(key, data, mode="create"))
+                return True
+        return False
 
     def delete(self, key: str) -> None:
         with suppress(FileNotFoundError), self._request("delete", key) as client:
-            client.delete(key)
+            _repeating(lambda: client.delete(key))
 
     @contextmanager
     def _request(self, verb: str, key: str, patient: bool = False) -> Iterator[Any]:
@@ -90,6 +91,17 @@ class Bucket(NamedTuple):
             if kind in ("FileNotFoundError", "NotFoundError") and "NoSuchBucket" not in message:
                 raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), url) from None
             raise StorageError(f"Cannot {verb} {url}: {_explain(kind, message)}.") from None
+
+
+def _repeating(request: Callable[[], object]) -> None:
+    """obstore does not repeat a conditional put or a delete that timed out. For a store's files that is safe."""
+    from obstore.exceptions import GenericError
+
+    for _ in range(_ATTEMPTS - 1):
+        with suppress(GenericError):
+            request()
+            return
+    request()
 
 
 def _explain(kind: str, message: str) -> str:

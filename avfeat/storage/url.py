@@ -4,10 +4,11 @@ import io
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import cache, lru_cache
 from pathlib import PurePosixPath
 from typing import Any, BinaryIO, cast
 
+from avfeat.storage.base import StorageError
 from avfeat.storage.bucket import Bucket, ObjectStat
 
 _BLOCK_BYTES = 1 << 20
@@ -116,6 +117,13 @@ class _RangeReader(io.RawIOBase):
         return len(data)
 
 
+@cache
+def _check_conditional_puts(root: Url) -> None:
+    """Some S3-compatible services ignore the condition, and concurrent runs would then lose each other's videos."""
+    if all(root.service.put_if_absent((root / ".lock").key, b"") for _ in range(2)):
+        raise StorageError(f"The service behind {root} ignores conditional writes, which a store needs. Upgrade it.")
+
+
 class BucketStorage:
     def __init__(self, root: Url) -> None:
         self._root, self._bucket = root, root.service
@@ -139,6 +147,7 @@ class BucketStorage:
         self._bucket.put((self._root / name).key, data)
 
     def put_if_absent(self, name: str, data: bytes) -> None:
+        _check_conditional_puts(self._root)
         self._bucket.put_if_absent((self._root / name).key, data)
 
     def delete(self, name: str) -> None:

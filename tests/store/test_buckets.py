@@ -90,6 +90,16 @@ def test_stores_merge_to_and_from_a_bucket(tmp_path, bucket, clean_store):
     assert_same_store(avfeat.open_store(avfeat.merge(f"s3://{bucket}/", tmp_path / "back").path), clean_store)
 
 
+def test_a_conflict_is_retried_and_a_service_that_ignores_conditions_is_refused(s3, bucket):
+    videos, conflicts = [video("x", {"a": np.ones((1, 2), "f")})], ["409", None, "409"]
+    s3.fault = lambda method, path: conflicts.pop() if conflicts and (method, path[-5:]) == ("PUT", ".root") else None
+    s3.client().put_object(Bucket=bucket, Key="s/")  # as a console's "Create folder" does
+    assert (list(avfeat.open_store(write_store(locate(f"s3://{bucket}/s"), videos))), conflicts) == (["x"], [])
+    s3.fault = lambda method, path: "unconditional"
+    with pytest.raises(StorageError, match="ignores conditional writes"):
+        write_store(locate(f"s3://{bucket}/t"), videos)
+
+
 def test_the_first_conditional_put_wins_and_listings_have_every_page(s3, bucket, monkeypatch):
     monkeypatch.setenv("MOTO_S3_DEFAULT_MAX_KEYS", "3")
     storage, names = storage_at(locate(f"s3://{bucket}/a")), ["é 日本 100%d+#?.mp4", "%41", *map(str, range(8))]
