@@ -4,8 +4,10 @@ from pathlib import Path
 from avfeat.files import PathLike
 from avfeat.storage import Location, Url
 from avfeat.store import Spec, open_store
+from avfeat.store.catalog import Catalog
 from avfeat.store.failures import Failure, read_failures
 from avfeat.store.labels import SUBSETS
+from avfeat.store.places import conflicts
 from avfeat.store.verify import Problem, unreadable_shards
 from avfeat.store.verify import verify as verify_store
 
@@ -20,6 +22,7 @@ class Info:
     shards: int
     bytes: int
     specs: dict[str, Spec]
+    staged: list[str]  # features that an unfinished run is replacing with those of other settings
     videos_with: dict[str, int]  # by feature
     dataset: str
     splits: dict[str, dict[str, int]]
@@ -44,11 +47,12 @@ def info(store: PathLike | Url, *, verify: bool = False) -> Info:
         shards=totals.shards,
         bytes=totals.bytes,
         specs=opened.specs,
+        staged=list(conflicts(opened.specs, opened.root.staged)),
         videos_with={name: count for name, count in totals.videos_with.items() if count},
         dataset=dataset.name if dataset else "",
         splits={name: {subset: len(split.subset(subset)) for subset in SUBSETS} for name, split in splits.items()},
         left_out=dataset.left_out if dataset else {},
-        damaged_clips=opened.damaged_clips(),
+        damaged_clips=opened.ask(Catalog.damaged_clips),
         failures=list(read_failures(opened.path, skip_deleted=True).values()),
         unreadable_shards=unreadable_shards(opened),
         problems=verify_store(opened, _sound_was_missed) if verify else None,

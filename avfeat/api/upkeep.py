@@ -63,7 +63,12 @@ def sync(
             f"{opened.path} holds a prepared dataset, whose annotations decide its videos. Run `avfeat prepare` again, "
             "or `avfeat store remove`."
         )
-    recipe = recipe_like(opened.specs, features=features, weights=weights, device=device)
+    try:
+        recipe = recipe_like(opened.specs, features=features, weights=weights, device=device)
+    except UsageError as error:
+        raise UsageError(
+            f"{error} If {opened.path} was made with cards of your own, name them with --features."
+        ) from error
     if opened.settings.get("precision") == "fp32":
         recipe = replace(recipe, precision="fp32")
     locations = [locate(item) for item in as_list(inputs)]

@@ -5,6 +5,7 @@ import click
 import avfeat
 from avfeat.cli import options, printing
 from avfeat.console import timecode
+from avfeat.errors import counted
 
 
 @click.command()
@@ -25,22 +26,19 @@ def command(store: str, verify: bool, as_json: bool) -> None:
 def _describe(result: Any) -> None:
     printing.say(
         f"{result.videos} videos ({result.without_audio} without sound), {result.clips} clips, "
-        f"{timecode(result.seconds)}; {printing.size(result.bytes)} in {result.shards} shards"
+        f"{timecode(result.seconds)}; {printing.size(result.bytes)} in {counted(result.shards, 'shard')}"
     )
     rows = [["Feature", "Of", "Width", "Videos", "Clips", "Decoder", "Weights"]]
     for name, spec in result.specs.items():
+        width, clips = spec.width or "", spec.clips if spec.kind == "clips" else spec.kind
         rows.append(
-            [
-                name,
-                spec.modality,
-                spec.width,
-                result.videos_with.get(name, 0),
-                spec.clips,
-                spec.decoder,
-                spec.weights[:12],
-            ]
+            [name, spec.modality, width, result.videos_with.get(name, 0), clips, spec.decoder, spec.weights[:12]]
         )
     printing.table(rows)
+    if result.staged:
+        printing.say(
+            f"An unfinished run is changing the settings of {', '.join(result.staged)}. Run it again to finish."
+        )
     if result.dataset:
         printing.say(f"Dataset {result.dataset}; {len(result.left_out)} annotated videos are missing or unusable")
         printing.table(
@@ -50,7 +48,7 @@ def _describe(result: Any) -> None:
         "Read past damage", {video: f"{clips} clips flagged" for video, clips in result.damaged_clips.items()}
     )
     printing.listing("Failed", {failure.id: f"[{failure.stage}] {failure.cause}" for failure in result.failures})
-    printing.listing("Unreadable shards; extract again, then delete them", result.unreadable_shards)
+    printing.listing("Unreadable shards; extract again, then run `avfeat store compact`", result.unreadable_shards)
     printing.listing(
         "The next extract redoes", {each.video: f"{each.kind} ({each.where})" for each in result.problems or []}
     )

@@ -111,6 +111,10 @@ def _explain(kind: str, message: str) -> str:
         return "there is no such bucket. Check its name"
     if kind in ("PermissionDeniedError", "UnauthenticatedError") or code in ("401", "403"):
         return "access was denied. Check your credentials and the bucket's permissions"
+    if kind == "ProfileNotFound":
+        return "there is no AWS profile of the name that AWS_PROFILE gives"
+    if kind in ("InvalidPathError", "ValueError") and (odd := re.search(r'Path "(.*?)"', message)):
+        return f"the name {odd[1]!r} has `//`, a part of only dots, or a control character. Rename that object"
     if kind == "PreconditionError":
         return "it was replaced while it was being read. Run again"
     if "redirect" in message.lower():

@@ -3,7 +3,6 @@
 import io
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field
 from functools import cache, lru_cache
 from pathlib import PurePosixPath
 from typing import Any, BinaryIO, cast
@@ -15,12 +14,27 @@ _BLOCK_BYTES = 1 << 20
 _CACHED_BLOCKS = 16
 
 
-@dataclass(frozen=True, order=True)
 class Url:
-    scheme: str
-    bucket: str
-    key: str  # taken literally: `%`, `?` and `#` are parts of a name
-    listed: ObjectStat | None = field(default=None, compare=False, repr=False)  # what a listing said of it
+    """Not a dataclass, so that results encoded as JSON show it as text, as they do a `Path`."""
+
+    __slots__ = ("bucket", "key", "listed", "scheme")
+
+    def __init__(self, scheme: str, bucket: str, key: str, listed: ObjectStat | None = None) -> None:
+        self.scheme, self.bucket = scheme, bucket
+        self.key = key  # taken literally: `%`, `?` and `#` are parts of a name
+        self.listed = listed  # what a listing said of it
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Url) and str(self) == str(other)
+
+    def __lt__(self, other: "Url") -> bool:
+        return str(self) < str(other)
+
+    def __hash__(self) -> int:
+        return hash(str(self))
+
+    def __repr__(self) -> str:
+        return f"<Url {self}>"
 
     def __str__(self) -> str:
         return f"{self.scheme}://{self.bucket}/{self.key}".removesuffix("/")

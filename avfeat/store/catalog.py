@@ -1,10 +1,12 @@
 """What the index says: each video's places, the ids of each content, and the shards."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
 
 import msgspec
 from msgspec import Struct, structs
 
+from avfeat.files import key_of
 from avfeat.storage import Storage
 from avfeat.store.index import Index, Root, Totals
 from avfeat.store.places import Place, current, entry_of, spec_keys, specs_after, trimmed
@@ -15,6 +17,7 @@ from avfeat.store.segment import SEPARATOR
 _VIDEO = "v"  # id: its places
 _CONTENT = "c"  # size, the start of the SHA-256, and id: true
 _DAMAGED = "d"  # id: how many of its clips were decoded past damage
+_FOLDER = "f"  # a key of the path of a folder above some video: its FolderInfo
 _SHARD = "s"  # name: its ShardInfo
 _DIGITS = 16
 _PLACES = msgspec.msgpack.Decoder(list[Place])
@@ -25,6 +28,11 @@ class ShardInfo(Struct, frozen=True, array_like=True, gc=False):
     videos: int
     features: dict[str, str]  # name to the key of its spec
     precision: dict[str, str]
+
+
+class FolderInfo(Struct, frozen=True, array_like=True):
+    inode: int
+    mounted: bool  # whether it is a mount point
 
 
 class Catalog:
@@ -65,6 +73,14 @@ class Catalog:
 
     def shards(self) -> dict[str, ShardInfo]:
         return {name: msgspec.msgpack.decode(value, type=ShardInfo) for name, value in self.index.scan(_SHARD)}
+
+    def folder(self, path: Path) -> FolderInfo | None:
+        value = self.index.get(_FOLDER + key_of(ascii(str(path))))
+        return None if value is None else msgspec.msgpack.decode(value, type=FolderInfo)
+
+    def set_folder(self, path: Path, info: FolderInfo) -> None:
+        if self.folder(path) != info:
+            self.index.put(_FOLDER + key_of(ascii(str(path))), info)
 
     def set_shard(self, name: str, info: ShardInfo | None) -> None:
         for sign, counted in ((-1, self.shard(name)), (1, info)):

@@ -55,7 +55,7 @@ def compact_store(store: Location, erase_copies: EraseCopies) -> Compaction:
     shards, live = inspect(store, lambda catalog: (catalog.shards(), _live_tracks(catalog)))
     unused = {name: 1 - live[name] / max(info.videos * len(info.features), 1) for name, info in shards.items()}
     if dirty := [name for name in shards if unused[name]]:
-        megabytes = sum(shards[name].size * unused[name] for name in dirty) / 1e6
+        megabytes = max(sum(shards[name].size * unused[name] for name in dirty) / 1e6, 0.1)
         note(f"Erasing about {megabytes:,.1f} MB of removed or replaced features from {counted(len(dirty), 'shard')}.")
     if before.unreadable:
         note(f"Deleting {counted(len(before.unreadable), 'shard')} that cannot be read: {some(before.unreadable)}.")

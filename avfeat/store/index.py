@@ -45,7 +45,6 @@ class Root(Struct):
     settings: dict[str, Any] = {}
     overwrites: dict[str, int] = {}  # the revision at which each unfinished --overwrite began
     unreadable: dict[str, str] = {}  # shards that could not be read when the index was rebuilt, and why
-    drives: list[str] = []  # the mount points that videos were read from
     totals: Totals = msgspec.field(default_factory=Totals)
     segments: list[SegmentInfo] = []  # oldest first
 
@@ -94,6 +93,11 @@ class Index:
     @property
     def changed(self) -> bool:
         return bool(self._changes)
+
+    def load_small_segments(self) -> None:
+        """They are the ones that other runs soon merge and delete."""
+        for segment in self.segments:
+            segment.load_if_small()
 
     def get(self, key: str) -> Raw | None:
         if key in self._changes:

@@ -38,7 +38,7 @@ def current(places: Sequence[Place], in_force: SpecKeys) -> dict[str, Place]:
 
 def entry_of(found: Mapping[str, Place]) -> Entry:
     """The entry that describes a video, given the result of `current`: that of the newest write."""
-    return next(reversed(found.values())).entry
+    return list(found.values())[-1].entry
 
 
 def trimmed(places: Sequence[Place], views: Sequence[SpecKeys]) -> list[Place]:

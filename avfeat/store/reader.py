@@ -34,7 +34,7 @@ class Store(Mapping[str, Video]):
     def __init__(self, path: Location, specs: Mapping[str, Spec] | None = None, skip_damaged: bool = False) -> None:
         self.path, self._skip_damaged = path, skip_damaged
         self._load()
-        self._ask(lambda catalog: [segment.load_if_small() for segment in catalog.index.segments])
+        self.ask(lambda catalog: catalog.index.load_small_segments())
         self.root = self._catalog.root
         self.specs = specs_after(self.root.specs, specs or {})
         self.settings, self.revision = self.root.settings, self.root.revision
@@ -78,16 +78,7 @@ class Store(Mapping[str, Video]):
     @property
     def shards(self) -> dict[str, int]:
         """The name and size of each shard."""
-        return {name: info.size for name, info in self._ask(Catalog.shards).items()}
-
-    def shard_size(self, name: str) -> int | None:
-        """The size that a shard was written with."""
-        info = self._ask(lambda catalog: catalog.shard(name))
-        return info.size if info else None
-
-    def damaged_clips(self) -> dict[str, int]:
-        """By video, how many clips were decoded past damaged data."""
-        return self._ask(Catalog.damaged_clips)
+        return {name: info.size for name, info in self.ask(Catalog.shards).items()}
 
     def entry(self, video: str) -> Entry:
         """A video's length, source and number of clips, without reading any array."""
@@ -163,6 +154,15 @@ class Store(Mapping[str, Video]):
                     if found := self._read(shards, video, places, names):
                         yield found
 
+    def ask(self, question: Callable[[Catalog], T]) -> T:
+        """Put a question to the index. It is put again if the index has to be loaded afresh."""
+        while True:
+            catalog = self._catalog
+            try:
+                return question(catalog)
+            except IndexUnreadable:
+                self._load(unreadable=catalog.root.number)
+
     def _read(self, shards: OpenShards, video: str, places: dict[str, Place], names: list[str] | None) -> Video | None:
         """None if another run has removed the video and erased it."""
         while places:
@@ -180,12 +180,12 @@ class Store(Mapping[str, Video]):
         return None
 
     def _places(self, video: str) -> dict[str, Place]:
-        return current(self._ask(lambda catalog: catalog.places(video)), self._in_force)
+        return current(self.ask(lambda catalog: catalog.places(video)), self._in_force)
 
     def _by_content(self, size: int, sha256: str) -> Iterator[Entry]:
         """Thousands of files may be copies of one, so the ids are fetched a few at a time."""
         done, step = 0, 4
-        while videos := self._ask(lambda c: list(islice(c.ids_by_content(size, sha256), done, done + step))):  # noqa: B023
+        while videos := self.ask(lambda c: list(islice(c.ids_by_content(size, sha256), done, done + step))):  # noqa: B023
             for places in map(self._places, videos):
                 if places and not any(name in place.redo for name, place in places.items()):
                     yield entry_of(places)
@@ -199,14 +199,6 @@ class Store(Mapping[str, Video]):
                 "outdated. Restore it, or run `avfeat extract` again to redo them."
             )
         self._catalog = catalog
-
-    def _ask(self, question: Callable[[Catalog], T]) -> T:
-        while True:
-            catalog = self._catalog
-            try:
-                return question(catalog)
-            except IndexUnreadable:
-                self._load(unreadable=catalog.root.number)
 
 
 def open_store(path: PathLike | Url, *, skip_damaged: bool = False) -> Store:

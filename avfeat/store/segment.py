@@ -70,7 +70,7 @@ def _hash(key: str) -> bytes:
 
 def write_segments(storage: Storage, items: Iterable[tuple[str, Any]]) -> list[SegmentInfo]:
     """Write items, which must be in order of key, to as many files as they fill."""
-    written, rest = [], iter(items)
+    written, rest = list[SegmentInfo](), iter(items)
     while True:
         footer, blocks, keys = _Footer([], [], [0], []), [], 0
         while keys < MOST_KEYS and (block := list(islice(rest, _KEYS_PER_BLOCK))):

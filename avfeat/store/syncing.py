@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 from avfeat.storage import Location, Url, locate
@@ -32,7 +32,7 @@ def plan_sync(store: Store, files: Mapping[str, Location], folders: Sequence[Loc
     # A folder without any video is more likely a mount point without its drive than an emptied archive.
     empty = tuple(prefix for prefix in named if not any(path.startswith(prefix) for path in paths))
     followed = named + _moved_folders(store, plan.files)
-    out_of_reach = cache(lambda folder: isinstance(folder, Path) and is_out_of_reach(folder, store.root.drives))
+    out_of_reach = cache(lambda folder: isinstance(folder, Path) and store.ask(partial(is_out_of_reach, folder=folder)))
     for entry in store.entries():
         path = entry.source.path
         if path == str(plan.files.get(entry.id)):

@@ -133,5 +133,6 @@ class Update:
             return False
         if place.shard not in self._intact:
             size = storage_at(self.store.path).size(f"shards/{place.shard}")
-            self._intact[place.shard] = size is not None and size == self.store.shard_size(place.shard)
+            written = self.store.ask(lambda catalog: catalog.shard(place.shard))
+            self._intact[place.shard] = written is not None and size == written.size
         return self._intact[place.shard]

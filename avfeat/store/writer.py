@@ -15,7 +15,7 @@ from avfeat.files import sweep, writing
 from avfeat.storage import Location, storage_at
 from avfeat.store.catalog import Catalog, ShardInfo
 from avfeat.store.commits import commit, merge_recent_segments
-from avfeat.store.drives import drives_of
+from avfeat.store.drives import record_folders
 from avfeat.store.index import Root
 from avfeat.store.manifest import check_place, write_manifest
 from avfeat.store.places import Place, SpecKeys, conflicts, current, entry_of, spec_keys
@@ -70,10 +70,6 @@ def stored_bytes(video: Video) -> int:
     """Roughly."""
     sizes = (track.vectors.nbytes if isinstance(track, Rows) else 80 * len(track) for track in video.tracks.values())
     return video.times.nbytes + sum(sizes)
-
-
-def _record_drives(catalog: Catalog, entries: Sequence[Entry]) -> None:
-    catalog.root.drives = sorted({*catalog.root.drives, *drives_of(entry.source.path for entry in entries)})
 
 
 class Writer:
@@ -168,14 +164,14 @@ class Writer:
         return True
 
     def _enter_moves(self, catalog: Catalog) -> None:
-        _record_drives(catalog, self._moves)
+        record_folders(catalog, (entry.source.path for entry in self._moves))
         for entry in self._moves:
             catalog.move(entry.id, entry.source)
 
     def _enter(self, catalog: Catalog, shard: str, size: int, table: Table) -> list[str]:
         """Put a shard's videos in the catalog. Returns the ids that held another file."""
         replaced = []
-        _record_drives(catalog, table.entries)
+        record_folders(catalog, (entry.source.path for entry in table.entries))
         catalog.set_shard(shard, ShardInfo(size, len(table.entries), table.features, table.precision))
         for position, written in enumerate(table.entries):
             entry = structs.replace(written, revision=catalog.root.revision + 1)

@@ -60,7 +60,8 @@ def test_sync_follows_a_folder_that_moved_and_changed(tmp_path, archive, toys):
 
 
 def test_syncing_part_of_an_archive_leaves_the_rest_and_keeps_the_ids(archive, toys):
-    shutil.rmtree(archive / "b")
+    for file in (archive / "b").iterdir():
+        file.unlink()
     (archive / "a/0.mp4").rename(archive / "a/9.mp4")
     result = sync(archive, toys, archive / "a")
     assert (result.removed, result.extraction.done, len(result.elsewhere)) == (["a/0.mp4"], ["a/9.mp4"], 3)
@@ -80,6 +81,7 @@ def test_an_absent_drive_is_not_a_deletion(tmp_path, archive, toys, monkeypatch)
     (archive / "b").unlink()
     (archive / "b").mkdir()
     assert len(sync(archive, toys, archive / "a", archive / "b").out_of_reach) == 3  # a named folder with nothing in it
+    assert len(sync(archive, toys).out_of_reach) == 3  # an empty folder that is not the one that held the videos
     with pytest.raises(avfeat.AvfeatError, match="does not exist"):
         sync(archive, toys, archive / "a", tmp_path / "nowhere")
     away.replace(archive / "b")
