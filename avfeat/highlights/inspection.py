@@ -15,7 +15,7 @@ from avfeat.media.footage import Footage
 
 ENVELOPE_RATE = 50
 LOOK_SIDE = 12
-_VERSION = "inspection 1"
+_VERSION = "inspection 2"
 _SOUND_RATE = 16_000
 _BAR_LEVELS = 8
 _BORDER = 0.07  # of each side is left out of a look, since bars bleed into it
