@@ -102,6 +102,10 @@ class AnyOf(Combined):
     def min_score_among(self, variety: int) -> float:
         return max(part.min_score_among(variety) for part in self.parts)
 
+    def ceilings(self, table: ClipTable) -> np.ndarray | None:
+        known = [ceilings for part in self.parts if (ceilings := part.ceilings(table)) is not None]
+        return np.max(known, axis=0) if len(known) == len(self.parts) else None
+
     def _join(self, video: Video, results: Sequence[Result]) -> Result:
         moments = [
             replace(moment, query=name)
