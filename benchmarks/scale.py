@@ -8,6 +8,7 @@ import json
 import os
 import shutil
 import sys
+import time
 from dataclasses import replace
 from pathlib import Path
 
@@ -59,14 +60,9 @@ def store(work: Path) -> None:
             shards.add(replace(made, entry=entry))
             if number % 50 == 0:
                 shards.flush()
-    script = (
-        "import sys, time, avfeat; o = avfeat.open_store; t = time.time(); s = o(sys.argv[1]); a = time.time() - t\n"
-    )
-    script += "v = list(s)[::499]; t = time.time(); [s[i] for i in v]; print(a, (time.time() - t) / len(v))"
-    opening, reading = map(float, measure([sys.executable, "-c", script, big]).output.split())
-    print(f"| 100,000 videos: `open_store` | {opening:.2f} s | | |")
-    print(f"| 100,000 videos: read one | {1e3 * reading:.1f} ms | | |")
-    show("100,000 videos: `info`", *AVFEAT, "info", big)
+    opened, started = avfeat.open_store(big), time.perf_counter()
+    names = [opened[f"{number // 1000:03d}/{number:06d}.mp4"].id for number in range(0, 100_000, 499)]
+    print(f"| 100,000 videos: read one | {1e3 * (time.perf_counter() - started) / len(names):.1f} ms | | |")
     show(
         "100,000 videos: `extract` with nothing to do",
         *AVFEAT,

@@ -123,7 +123,12 @@ def merge(stores: PathLike | Url | Iterable[PathLike | Url], output: PathLike | 
     opened = [open_store(location) for location in dict.fromkeys(map(locate, as_list(stores))) if location != target]
     if not opened:
         raise UsageError("Name at least one store to merge, other than the output.")
-    return merge_stores(opened, target)
+    result = merge_stores(opened, target)
+    if any(store.dataset for store in opened):
+        from avfeat.datasets.query_features import merge_imported
+
+        merge_imported([store.path for store in opened], target)
+    return result
 
 
 def _find(store: Store, names: list[str]) -> list[str]:

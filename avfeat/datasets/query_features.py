@@ -104,6 +104,16 @@ def import_text(root: Path, layouts: Iterable[Layout], queries: Sequence[Query],
         storage_at(store).put(IMPORTED, _pack(found))
 
 
+def merge_imported(stores: Iterable[Location], output: Location) -> None:
+    """Give `output` the imported text features of all these stores."""
+    found: dict[str, TextStates] = {}
+    for storage in map(storage_at, (output, *stores)):
+        if storage.size(IMPORTED):
+            found |= _unpack(storage.readable(IMPORTED))
+    if found:
+        storage_at(output).put(IMPORTED, _pack(found))
+
+
 def _read_published(path: Path, key: str) -> TextStates:
     try:
         with np.load(path) as file:
@@ -133,9 +143,9 @@ def _pack(features: Mapping[str, TextStates]) -> memoryview:
     return buffer.getbuffer()
 
 
-def _unpack(source: Path | BinaryIO, wanted: set[str]) -> dict[str, TextStates]:
+def _unpack(source: Path | BinaryIO, wanted: set[str] | None = None) -> dict[str, TextStates]:
     with np.load(source) as file:
-        rows = {key: row for row, key in enumerate(file["keys"].tolist()) if key in wanted}
+        rows = {key: row for row, key in enumerate(file["keys"].tolist()) if wanted is None or key in wanted}
         if not rows:
             return {}
         tokens, embeddings = np.split(file["tokens"], file["ends"][:-1]), file["embeddings"]

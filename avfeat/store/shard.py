@@ -120,9 +120,13 @@ class Shard:
         """A feature's path in the file, and its precision."""
         if name not in self._described:
             path = f"features/{_hdf5_name(name)}"
-            if path not in self._file:
+            try:
+                stored = self._file[path]
+                self._arrays[path] = stored[()] if self._whole else stored
+            except KeyError:
                 path = f"tracks/{_hdf5_name(name)}"
-            self._described[name] = path, self._file[path].attrs.get("precision", b"").decode()
+                stored = self._file[path]
+            self._described[name] = path, stored.attrs["precision"].decode() if "precision" in stored.attrs else ""
         return self._described[name]
 
     def _track(self, path: str, position: int) -> Track:

@@ -11,7 +11,7 @@ from msgspec import structs
 import avfeat
 from avfeat.cli import main
 from avfeat.store import writer
-from avfeat.store.labels import Dataset, Labels, Split, write_dataset
+from avfeat.store.labels import Dataset, Labels, Query, Split, write_dataset
 from tests.helpers import assert_same_store, cli, scene, video, write_store, write_video
 from tests.store.faults import Killed, before_write, kill, traces
 
@@ -150,6 +150,18 @@ def test_a_writer_survives_a_compaction_before_any_write(tmp_path, write):
     with before_write(write, lambda: avfeat.compact(tmp_path)) as reached:
         numbered_store(tmp_path, [2])
     assert (reached, values(tmp_path)) == ([True], [0, 1, 2])
+
+
+def test_merge_joins_labels_and_imported_text_features(tmp_path):
+    for number, subset in enumerate(("train", "test")):
+        store, query = numbered_store(tmp_path / subset, [number]), Query(number, "a dog")
+        labels, split = {f"v{number}.": Labels(queries=[query])}, Split(**{subset: [f"v{number}."]})
+        write_dataset(store, Dataset("qvhighlights", labels, {"native": split}))
+        text = {"tokens": np.full((1, 2), number), "embeddings": np.ones((1, 2))}
+        np.savez(store / "queries.npz", keys=[f"key {number}"], ends=[1], **text)
+    merged = avfeat.open_store(avfeat.merge([tmp_path / "train", tmp_path / "test"], tmp_path / "out").path)
+    assert merged.dataset.split() == Split(train=["v0."], test=["v1."])
+    assert np.load(merged.path / "queries.npz")["tokens"].tolist() == [[0, 0], [1, 1]]
 
 
 def test_merge_joins_stores_and_refuses_clashes_and_other_specs(tmp_path):
