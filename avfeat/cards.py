@@ -142,6 +142,7 @@ class Pipeline(Struct, frozen=True, forbid_unknown_fields=True):
     features: list[str] | str = []
     clip_seconds: float | None = None
     decoder: str | None = None
+    precision: str | None = None
     device: str | None = None
     weights: dict[str, str] = {}
     train: dict[str, dict[str, Any]] = {}  # model to settings

@@ -18,6 +18,7 @@ from avfeat.cli import main
 from avfeat.extraction.messages import NetworkInput, Request
 from avfeat.extraction.reading import decode
 from avfeat.media.clock import Clock
+from avfeat.storage import locate
 from avfeat.store import Entry, Source, Spec, Video, writer
 
 AVFEAT = [sys.executable, "-m", "avfeat"]
@@ -125,7 +126,7 @@ def sample(path, *rules, clip_seconds=2, ranges=None, decoder="av", network=lamb
             states = network(data).astype(float)
             outputs[message.feature] += [part.mean(0) for part in np.split(states, message.cuts[1:])]
 
-    request = Request(Path(path), dict(enumerate(rules)), Clock(clip_seconds, ranges), decoder, 1, 0)
+    request = Request(locate(path), dict(enumerate(rules)), Clock(clip_seconds, ranges), decoder, 1, 0)
     if decoder.startswith("stage on "):  # the GPU stage's reader, on a device
         from avfeat.extraction.gpu_reader import GpuReader
 

@@ -5,9 +5,10 @@ import numpy as np
 
 from avfeat.extraction.estimate import estimate
 from avfeat.extraction.inputs import find_inputs
-from avfeat.extraction.plan import Task, take_shard
+from avfeat.extraction.plan import Task
 from avfeat.extraction.producer import Producer
 from avfeat.extraction.recipe import Recipe, resolve_recipe
+from avfeat.extraction.shards import Shard, take_shard
 from avfeat.extraction.storing import Extraction, extract_into_store
 from avfeat.files import PathLike, as_list
 from avfeat.storage import Location, locate
@@ -42,7 +43,9 @@ def extract(
         pipeline, features, weights, clip_seconds, device, decoder, precision=precision, audio_track=audio_track
     )
     store = locate(output)
-    found = find_inputs(as_list(inputs), sound_files=recipe.needs_only_sound, store=store)
+    found = find_inputs(
+        as_list(inputs), sound_files=recipe.needs_only_sound, store=store, shard=Shard.parse(shard) if shard else None
+    )
     result = extract_files(
         found.files,
         store,

@@ -1,3 +1,4 @@
+import os
 import threading
 import weakref
 from collections.abc import Iterable, Iterator, Mapping
@@ -45,7 +46,8 @@ class Extractor:
             self._producer.cache = None
         self.failed: list[Failure] = []  # of the latest call of `videos`
         self._turn, self._busy = threading.RLock(), False
-        weakref.finalize(self, self._producer.close)
+        self._process: int | None = None  # the one that first used it
+        weakref.finalize(self, _close_in, os.getpid(), self._producer)
 
     @property
     def specs(self) -> dict[str, Spec]:
@@ -104,6 +106,9 @@ class Extractor:
 
     @contextmanager
     def _in_use(self) -> Iterator[None]:
+        if self._process not in (None, os.getpid()):
+            raise AvfeatError("An extractor that has been used does not survive a fork. Make one in each process.")
+        self._process = os.getpid()
         with self._turn:
             if self._busy:
                 raise AvfeatError("This extractor is in the middle of `videos`. Finish or close that iterator first.")
@@ -112,3 +117,9 @@ class Extractor:
                 yield
             finally:
                 self._busy = False
+
+
+def _close_in(process: int, producer: Producer) -> None:
+    """A forked child must leave its parent's decoders alone."""
+    if os.getpid() == process:
+        producer.close()

@@ -104,7 +104,7 @@ def score(
         return scoring
     ids, split = (search.videos.ids, "") if store is None else _choose_videos(store, search, subset, split)
     if shard is not None:
-        from avfeat.extraction.plan import take_shard
+        from avfeat.extraction.shards import take_shard
 
         ids = list(take_shard(dict.fromkeys(ids), shard))
     lines = _lines(search, ids, split, subset or "", scoring)

@@ -1,9 +1,8 @@
-"""The features that commands have computed without a store, and a list of the stores that hold others.
+"""The features that commands have computed without a store.
 
     features/SIZE/SHA256/KEY.track   one feature of one file's content
     features/SIZE/SHA256/KEY.seen    empty: a path, at one modification time, had this content
     features/index/KEY/              what `find` scans for one store or set of folders
-    stores/KEY.json                  where a store is, and which specs it holds
 
 Folders are named by size first, so that a file need not be hashed to learn that nothing here matches it. No video's
 name is kept. A file's modification time is when it was last used.
@@ -12,45 +11,20 @@ name is kept. A file's modification time is when it was last used.
 import os
 import shutil
 import time
-import zlib
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
-
-import msgspec
-import numpy as np
-from msgspec import Struct
 
 from avfeat.errors import AvfeatError, UsageError
-from avfeat.files import cache_dir, key_of, write_bytes, write_json
+from avfeat.extraction import cache_format
+from avfeat.files import cache_dir, key_of, write_bytes
 from avfeat.observer import note
-from avfeat.store import Entry, Event, Events, Rows, Source, Spec, Video
+from avfeat.store import Source, Spec, Video
 
 LIMIT_GB = 10.0
 STALE_GRAPH_DAYS = 30
-_MOST_STORES = 20  # the most recently written are searched
 _SECONDS_BETWEEN_TRIMS = 3600
 _BLOCK_BYTES = 4096  # the least that a file or folder takes on disk
-
-
-class _Record(Struct):
-    """One feature of one video. Arrays are little-endian bytes."""
-
-    seconds: float
-    has_audio: bool
-    clip_times: bytes
-    damaged: bytes
-    precision: str
-    times: bytes = b""  # of rows that are not on the clip clock
-    vectors: bytes = b""
-    events: list[Event] = []
-    facts: dict[str, Any] = {}
-
-
-class _StoreRecord(Struct):
-    path: str
-    specs: list[str]  # their keys
 
 
 def limit_bytes() -> int:
@@ -63,7 +37,9 @@ def limit_bytes() -> int:
 
 
 class FeatureCache:
-    def __init__(self) -> None:
+    def __init__(self, keys: Mapping[str, str]) -> None:
+        """`keys` are a recipe's `reuse_keys`."""
+        self.keys = keys
         self.root, self.limit = cache_dir(), limit_bytes()
         self.folder = self.root / "features"
         self._writable = True
@@ -84,27 +60,23 @@ class FeatureCache:
 
     def read(self, source: Source, ranges: str, name: str, spec: Spec) -> Video | None:
         """A video with this one feature, and with no id. A damaged file counts as absent."""
-        path = self._path(source, ranges, spec)
+        path = self._path(source, ranges, name)
         try:
-            data = memoryview(path.read_bytes())
-            if zlib.crc32(data[4:]) != int.from_bytes(data[:4]):
-                return None
-            record = msgspec.msgpack.decode(data[4:], type=_Record)
-        except (OSError, msgspec.DecodeError):
+            data = path.read_bytes()
+        except OSError:
             return None
         with suppress(OSError):
             os.utime(path)
-        return _to_video(record, source, ranges, name, spec)
+        return cache_format.decode(data, source, ranges, name, spec)
 
-    def write(self, video: Video, specs: Mapping[str, Spec]) -> None:
+    def write(self, video: Video) -> None:
         """Keep a video's features, if the cache can be written."""
         if not self._writable:
             return
         try:
             for name in video.tracks:
-                data = msgspec.msgpack.encode(_to_record(video, name))
-                path = self._path(video.entry.source, video.entry.ranges, specs[name])
-                write_bytes(path, zlib.crc32(data).to_bytes(4) + data)
+                data = cache_format.encode(video, name)
+                write_bytes(self._path(video.entry.source, video.entry.ranges, name), data)
                 self._written_bytes += len(data) + _BLOCK_BYTES
         except AvfeatError as error:
             self._writable = False
@@ -117,22 +89,6 @@ class FeatureCache:
         self.remember_hash(video.entry.source)
         if self._written_bytes > self.limit / 20:
             self.trim()
-
-    def register_store(self, store: Path, specs: Iterable[Spec]) -> None:
-        """Let later commands find this store's features, which are not copied."""
-        record = _StoreRecord(str(store), sorted(spec.key for spec in specs))
-        with suppress(AvfeatError, UnicodeError):
-            write_json(self.root / "stores" / f"{key_of(record.path)}.json", record)
-
-    def stores_with(self, specs: Collection[Spec]) -> list[Path]:
-        """The registered stores that hold any of `specs`, most recently written first."""
-        keys, found = {spec.key for spec in specs}, []
-        for path in (self.root / "stores").glob("[!.]*.json"):
-            with suppress(OSError, msgspec.DecodeError):
-                record = msgspec.json.decode(path.read_bytes(), type=_StoreRecord)
-                if keys.intersection(record.specs) and Path(record.path).is_dir():
-                    found.append((path.stat().st_mtime_ns, Path(record.path)))
-        return [store for _, store in sorted(found, reverse=True)[:_MOST_STORES]]
 
     def tidy(self) -> None:
         """After a job: drop stale graphs and, if it added features and it is time, trim."""
@@ -167,8 +123,8 @@ class FeatureCache:
     def _folder_of(self, source: Source) -> Path:
         return self.folder / str(source.size) / source.sha256
 
-    def _path(self, source: Source, ranges: str, spec: Spec) -> Path:
-        return self._folder_of(source) / f"{key_of(spec.key, ranges)}.track"
+    def _path(self, source: Source, ranges: str, name: str) -> Path:
+        return self._folder_of(source) / f"{key_of(self.keys[name], ranges)}.track"
 
 
 def index_folder(key: str) -> Path | None:
@@ -213,45 +169,3 @@ def _remove(folder: Path) -> None:
 
 def _seen_name(source: Source) -> str:
     return f"{key_of(source.path, source.mtime_ns)}.seen"
-
-
-def _to_record(video: Video, name: str) -> _Record:
-    record = _Record(
-        seconds=video.seconds,
-        has_audio=video.has_audio,
-        clip_times=video.times.astype("<f8").tobytes(),
-        damaged=video.damaged.astype(bool).tobytes(),
-        precision=video.precision.get(name, ""),
-    )
-    track = video.tracks[name]
-    if isinstance(track, Events):
-        record.events = [Event(float(e.start), float(e.end), e.text, e.label, float(e.score)) for e in track]
-        record.facts = track.facts
-    else:
-        record.times, record.vectors = track.times.astype("<f8").tobytes(), track.vectors.astype("<f4").tobytes()
-    return record
-
-
-def _to_video(record: _Record, source: Source, ranges: str, name: str, spec: Spec) -> Video:
-    def array(data: bytes, dtype: str, width: int) -> np.ndarray:
-        return np.frombuffer(data, dtype).reshape(-1, width).copy()
-
-    times, damaged = array(record.clip_times, "<f8", 2), np.frombuffer(record.damaged, bool).copy()
-    entry = Entry(
-        id="",
-        source=source,
-        ranges=ranges,
-        revision=0,
-        seconds=record.seconds,
-        has_audio=record.has_audio,
-        clips=len(times),
-        damaged_clips=int(damaged.sum()),
-    )
-    video = Video(entry, times, {}, damaged, precision={name: record.precision})
-    if spec.kind == "events":
-        video.own_tracks[name] = Events(record.events, record.facts)
-    elif spec.kind == "rows":
-        video.own_tracks[name] = Rows(array(record.times, "<f8", 2), array(record.vectors, "<f4", spec.width))
-    else:
-        video.features[name] = array(record.vectors, "<f4", spec.width)
-    return video

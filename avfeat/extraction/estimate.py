@@ -14,7 +14,7 @@ _PARTIAL_CLIP = 0.375  # what a video's short last clip adds to its count, on av
 
 
 def estimate(recipe: Recipe, task: Task) -> Extraction:
-    plan = make_plan(task, recipe.specs(_known_hashes(recipe, task)))
+    plan = make_plan(task, recipe.specs(_known_hashes(recipe, task)), recipe.precision)
     result = Extraction.planned(task.store, plan)
     result.done = [job.id for job in plan.jobs]
     result.replaced = [video for video in result.done if video in plan.replacing]

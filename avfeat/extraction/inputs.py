@@ -11,6 +11,7 @@ from avfeat.console import printable
 from avfeat.errors import AvfeatError, UsageError, some
 from avfeat.extraction.folders import FolderSearch
 from avfeat.extraction.lists import LIST_SUFFIXES, read_list
+from avfeat.extraction.shards import Shard
 from avfeat.files import PathLike
 from avfeat.storage import Location, Url, locate
 
@@ -35,10 +36,16 @@ def find_videos(inputs: Iterable[PathLike | Url], sound_files: bool = False) -> 
     return find_inputs(inputs, sound_files).files
 
 
-def find_inputs(inputs: Iterable[PathLike | Url], sound_files: bool = False, store: Location | None = None) -> Inputs:
+def find_inputs(
+    inputs: Iterable[PathLike | Url],
+    sound_files: bool = False,
+    store: Location | None = None,
+    shard: Shard | None = None,
+) -> Inputs:
     """Search folders and read lists.
 
     With `sound_files`, folders are searched for recordings of sound too. The `store` to be written is not searched.
+    Rows of manifests that lie outside `shard` are left out as they are read, to save memory.
     """
     named = [locate(item) for item in inputs]
     if not named:
@@ -47,14 +54,14 @@ def find_inputs(inputs: Iterable[PathLike | Url], sound_files: bool = False, sto
     chosen: dict[str, Location] = {}  # by the ids that manifests give
     locations: dict[Parts, Location] = {}
     for location in named:
-        root, files = _expand(location, search, chosen)
+        root, files = _expand(location, search, chosen, shard)
         new = {parts: file for file in files if (parts := parts_of(file)) not in locations}
         locations |= new  # A file named twice counts once, where it first appears.
         groups.append(Group(root, list(new)))
     found = {video: locations[parts] for video, parts in assign_ids(groups).items()}
     for video, file in chosen.items():
         _claim(found, video, file, "A manifest")
-    if not found:
+    if not found and not (shard and any(location.suffix.lower() in LIST_SUFFIXES for location in named)):
         others = f" Passed over: {describe_counts(search.passed_over)}." if search.passed_over else ""
         raise AvfeatError(
             f"No videos in {some(named)}. Folders are searched for .mp4, .mov, .mkv and the like.{others}"
@@ -111,7 +118,9 @@ def by_dataset_id(root: Path) -> Callable[[str], Path | None]:
     return find
 
 
-def _expand(location: Location, search: FolderSearch, chosen: dict[str, Location]) -> tuple[Parts, list[Location]]:
+def _expand(
+    location: Location, search: FolderSearch, chosen: dict[str, Location], shard: Shard | None
+) -> tuple[Parts, list[Location]]:
     """The folder that ids count from, and the files. Files whose ids a manifest gives go into `chosen` instead."""
     if location.is_dir():
         return parts_of(location), search.walk(location)
@@ -120,10 +129,7 @@ def _expand(location: Location, search: FolderSearch, chosen: dict[str, Location
     if location.suffix.lower() not in LIST_SUFFIXES:
         return parts_of(location.parent), [location]
     files: list[Location] = []
-    lines = read_list(location)
-    if not lines:
-        raise AvfeatError(f"{location} lists no videos.")
-    for line in lines:
+    for line in read_list(location, shard):
         if line.id is not None:
             _claim(chosen, line.id, line.location, line.where)
         elif line.location.suffix.lower() not in search.suffixes and line.location.is_dir():

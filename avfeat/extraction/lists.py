@@ -3,10 +3,12 @@
 import csv
 import os
 import re
+import shutil
 import tempfile
 import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from urllib.parse import urlparse
 from urllib.request import url2pathname
@@ -14,6 +16,7 @@ from urllib.request import url2pathname
 from msgspec import Struct
 
 from avfeat.errors import AvfeatError, UsageError
+from avfeat.extraction.shards import Shard
 from avfeat.files import parse_json, read_text
 from avfeat.storage import Location, Url, locate
 from avfeat.tables import find_header, read_table
@@ -42,29 +45,36 @@ class _JsonRow(Struct):
     id: str | int | None = None
 
 
-def read_list(file: Location) -> list[Listed]:
-    """Relative paths count from the list's own folder."""
-    if isinstance(file, Url):
-        with tempfile.TemporaryDirectory() as folder:
-            copy = Path(folder, f"list{file.suffix}")
-            copy.write_bytes(file.read_bytes())
-            try:
-                return _read(copy, file.parent)
-            except AvfeatError as error:
-                raise AvfeatError(str(error).replace(str(copy), str(file))) from error
-    return _read(file, file.parent)
+def read_list(file: Location, shard: Shard | None = None) -> Iterator[Listed]:
+    """Relative paths count from the list's own folder. A manifest's rows outside `shard` are passed over."""
+    if isinstance(file, Path):
+        yield from _read(file, file.parent, shard)
+        return
+    with tempfile.TemporaryDirectory() as folder:
+        copy = Path(folder, f"list{file.suffix}")
+        with file.open() as remote, copy.open("wb") as local:
+            shutil.copyfileobj(remote, local, 8 << 20)
+        try:
+            yield from _read(copy, file.parent, shard)
+        except AvfeatError as error:
+            raise AvfeatError(str(error).replace(str(copy), str(file))) from error
 
 
-def _read(file: Path, folder: Location) -> list[Listed]:
+def _read(file: Path, folder: Location, shard: Shard | None) -> Iterator[Listed]:
     readers = {".parquet": _parquet, ".jsonl": _json_lines, ".ndjson": _json_lines}
-    lines = list(readers.get(file.suffix.lower(), _text)(file))
-    has_ids = any(line.id is not None for line in lines)
-    listed = []
-    for line in lines:
-        location = _locate(line, folder)
-        if has_ids or not _NO_PATH.match(line.path.strip()) or location.exists():
-            listed.append(Listed(location, _checked_id(line) if has_ids else None, line.where))
-    return listed
+    lines = readers.get(file.suffix.lower(), _text)(file)
+    first = next(lines, None)
+    if first is None:
+        raise AvfeatError(f"{file} lists no videos.")
+    for line in chain([first], lines):
+        if first.id is not None or line.id is not None:
+            video = _checked_id(first if first.id is None else line)
+            if shard is None or video in shard:
+                yield Listed(_locate(line, folder), video, line.where)
+        else:
+            location = _locate(line, folder)
+            if not _NO_PATH.match(line.path.strip()) or location.exists():
+                yield Listed(location, None, line.where)
 
 
 def _text(file: Path) -> Iterator[_Line]:
@@ -101,14 +111,15 @@ def _parquet(file: Path) -> Iterator[_Line]:
             names = {name.lower(): name for name in table.schema_arrow.names}
             if "path" not in names:
                 raise AvfeatError(f"{file} has no `path` column. It has: {', '.join(names.values())}.")
-            columns = table.read([names[name] for name in ("path", "id") if name in names]).to_pydict()
+            columns = [names[name] for name in ("path", "id") if name in names]
+            rows = (row for batch in table.iter_batches(columns=columns) for row in batch.to_pylist())
+            for number, row in enumerate(rows, 1):
+                path, where = row[names["path"]], f"{file}, row {number}"
+                if not isinstance(path, str):
+                    raise AvfeatError(f"{where}: the path must be text; got {path!r}.")
+                yield _Line(path, row.get(names.get("id")), where)
     except (pyarrow.ArrowException, OSError) as error:
         raise AvfeatError(f"Cannot read {file} as Parquet: {error}") from error
-    for number, path in enumerate(columns[names["path"]]):
-        where = f"{file}, row {number + 1}"
-        if not isinstance(path, str):
-            raise AvfeatError(f"{where}: the path must be text; got {path!r}.")
-        yield _Line(path, columns[names["id"]][number] if "id" in names else None, where)
 
 
 def _checked_id(line: _Line) -> str:

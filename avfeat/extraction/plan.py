@@ -3,13 +3,12 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import TypeVar
 
 import numpy as np
 from msgspec import structs
 
-from avfeat.errors import UsageError, VideoError
-from avfeat.extraction.stage import Job, refusal
+from avfeat.errors import VideoError
+from avfeat.extraction.stage import HALF_PRECISIONS, Job, refusal, with_stats
 from avfeat.files import key_of
 from avfeat.observer import Progress
 from avfeat.storage import Location
@@ -17,8 +16,6 @@ from avfeat.store import Entry, Spec
 from avfeat.store.failures import Failure, read_failures
 from avfeat.store.sources import fingerprint, same_place
 from avfeat.store.update import Update
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -45,19 +42,19 @@ class Plan:
     failed_before: list[Failure] = field(default_factory=list)
 
 
-def make_plan(task: Task, specs: Mapping[str, Spec]) -> Plan:
+def make_plan(task: Task, specs: Mapping[str, Spec], precision: str) -> Plan:
     """Reads the store, and changes nothing."""
     update = Update(task.store, specs, task.files, overwrite=task.overwrite, drop_conflicting=task.drop_conflicting)
     plan = Plan(update, read_failures(task.store, videos=task.files))
     settings = key_of(specs)  # A failure under other settings says nothing about these.
     with Progress("Checking files", len(task.files)) as progress:
-        for number, (video, path) in enumerate(task.files.items()):
+        for number, (video, path) in enumerate(with_stats(task.files)):
             heartbeat = partial(progress.update, number, f"{number}/{len(task.files)} files")
             heartbeat()
             try:
                 job = Job.of(video, path, specs, task.ranges.get(video))
                 if video in update.store:
-                    job = _compare(job, plan, task.overwrite, heartbeat)
+                    job = _compare(job, plan, task.overwrite, precision, heartbeat)
             except (VideoError, OSError) as error:
                 plan.refused.append(refusal(video, path, error))
                 continue
@@ -73,7 +70,7 @@ def make_plan(task: Task, specs: Mapping[str, Spec]) -> Plan:
     return plan
 
 
-def _compare(job: Job, plan: Plan, overwrite: bool, heartbeat: Callable[[], None]) -> Job:
+def _compare(job: Job, plan: Plan, overwrite: bool, precision: str, heartbeat: Callable[[], None]) -> Job:
     """The job for a file whose id is stored: only the features that are missing, if it is the same file."""
     old = plan.update.store.entry(job.id)
     if (str(job.path), job.size, job.mtime_ns) == (old.source.path, old.source.size, old.source.mtime_ns):
@@ -91,16 +88,11 @@ def _compare(job: Job, plan: Plan, overwrite: bool, heartbeat: Callable[[], None
     if old.ranges != job.ranges_key:
         return job
     missing = plan.update.missing(job.id)
+    if precision == "fp32":
+        stored = plan.update.store.precision(job.id)
+        missing = tuple(name for name in job.features if name in missing or stored.get(name) in HALF_PRECISIONS)
     if not missing and job.source != old.source:
         plan.moved.append(structs.replace(old, source=job.source))
     if overwrite:
         job = replace(job, sha256="")  # Nothing on record is trusted: the decoder hashes the file again.
     return replace(job, features=missing)
-
-
-def take_shard(files: Mapping[str, T], shard: str) -> dict[str, T]:
-    """The videos of `I/N`, by a hash of their ids that is the same on every machine."""
-    index, _, count = (part.strip() for part in shard.partition("/"))
-    if not (index.isdecimal() and count.isdecimal() and int(index) < int(count)):
-        raise UsageError(f"--shard takes I/N, with I from 0 to N-1, such as 0/8; got {shard!r}.")
-    return {video: path for video, path in files.items() if int(key_of(video), 16) % int(count) == int(index)}

@@ -15,7 +15,7 @@ from avfeat.extraction.cache import FeatureCache
 from avfeat.extraction.gpu_stage import local_stage
 from avfeat.extraction.recipe import Recipe
 from avfeat.extraction.reuse import KnownFeatures, find_twins, for_job, join
-from avfeat.extraction.stage import Job, Stage, Status, refusal
+from avfeat.extraction.stage import Job, Stage, Status, refusal, with_stats
 from avfeat.observer import Progress
 from avfeat.storage import Location, StorageError
 from avfeat.store import Store, Video
@@ -40,7 +40,7 @@ class Producer:
         self._devices = [] if ray else resolve_devices(recipe.device)
         self.checkpoints = recipe.checkpoints()
         self.specs = recipe.specs({name: checkpoint.sha256 for name, checkpoint in self.checkpoints.items()})
-        cache = FeatureCache()
+        cache = FeatureCache(recipe.reuse_keys(self.specs))
         self.cache = cache if cache.limit else None
 
     @cached_property
@@ -65,7 +65,7 @@ class Producer:
     ) -> Generator[Video | Failure, None, None]:
         """Each file's video, through the cache. `ranges` and `features` are by id; the default is the recipe's."""
         jobs = []
-        for video, path in files.items():
+        for video, path in with_stats(files):
             try:
                 jobs.append(Job.of(video, path, features[video] if features else self.specs, (ranges or {}).get(video)))
             except VideoError as error:
@@ -145,7 +145,7 @@ class Producer:
                     ended += 1
                 if isinstance(update, Video):
                     if keep and self.cache:
-                        self.cache.write(update, self.specs)
+                        self.cache.write(update)
                     yield Done(update, reused=False)
                 else:
                     yield update

@@ -1,5 +1,6 @@
 """Extraction settings: a flag beats the pipeline, which beats the card."""
 
+import zlib
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -11,7 +12,7 @@ from avfeat.backbones.catalog import as_stored, backbone_card
 from avfeat.backbones.weights import Checkpoint, find_checkpoint
 from avfeat.cards import BackboneCard, feature_names, read_pipeline
 from avfeat.errors import AvfeatError, UsageError, choose
-from avfeat.files import PathLike, as_path
+from avfeat.files import PathLike, as_path, key_of, read_bytes
 from avfeat.store.records import Spec
 
 DECODERS = ("av", "decord", "nvdec")
@@ -65,6 +66,14 @@ class Recipe:
             kind=card.output,
         )
 
+    def reuse_keys(self, specs: Mapping[str, Spec]) -> dict[str, str]:
+        """What must match for a feature to be taken from elsewhere: its spec and, for a user's builder, its code."""
+        keys = {name: spec.key for name, spec in specs.items()}
+        for name, card in self.cards.items():
+            if card.builder.endswith(".py") or not card.builder.startswith("avfeat."):
+                keys[name] = key_of(keys[name], zlib.crc32(read_bytes(card.builder_file())))
+        return keys
+
     def as_stored(self, specs: Mapping[str, Spec]) -> "Recipe":
         """Where a store or run was made with a card's earlier preprocessing, go on with that."""
         return replace(self, cards={name: as_stored(card, specs.get(name)) for name, card in self.cards.items()})
@@ -114,7 +123,7 @@ def resolve_recipe(
         clips=clips or f"{seconds:.10g} s",
         decoder=decoder,
         device=device or file.device or "auto",
-        precision=choose("precision", precision or "auto", PRECISIONS),
+        precision=choose("precision", precision or file.precision or "auto", PRECISIONS),
         audio_track=audio_track,
     )
 

@@ -6,12 +6,14 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from itertools import islice
+from typing import Any
 
 from msgspec import structs
 
 from avfeat.errors import AvfeatError
 from avfeat.extraction.cache import FeatureCache
-from avfeat.extraction.stage import Job
+from avfeat.extraction.stage import HALF_PRECISIONS, Job
+from avfeat.extraction.store_list import stores_with
 from avfeat.storage import Location, locate
 from avfeat.store import Source, Spec, Store, Video
 from avfeat.store.records import FORMAT_VERSION
@@ -29,7 +31,8 @@ class KnownFeatures:
     ) -> None:
         self._specs, self._precision, self._own_store, self._cache = specs, precision, own_store, cache
         self._stores = [] if own_store is None else [own_store]
-        for path in cache.stores_with(specs.values()) if cache else []:
+        self._offered: Mapping[Any, list[str]] = stores_with(cache.keys) if cache else {}  # features, by store
+        for path in self._offered:
             if own_store is None or path != own_store.path:
                 with suppress(AvfeatError, OSError):
                     self._stores.append(Store(path))
@@ -70,7 +73,7 @@ class KnownFeatures:
             take(self._from_cache(job, name))
         for store in self._stores:
             if missing and store is not self._own_store:
-                take(self._from_store(store, job, missing))
+                take(self._from_store(store, job, [name for name in missing if name in self._offered[store.path]]))
         return for_job(join(parts), job) if parts else None
 
     def _from_cache(self, job: Job, name: str) -> Video | None:
@@ -96,7 +99,7 @@ class KnownFeatures:
         return None
 
     def _is_precise_enough(self, video: Video, name: str) -> bool:
-        return self._precision != "fp32" or video.precision.get(name) not in ("bf16", "fp16")
+        return self._precision != "fp32" or video.precision.get(name) not in HALF_PRECISIONS
 
 
 def find_twins(jobs: Sequence[Job], heartbeat: Callable[[], None]) -> set[str]:

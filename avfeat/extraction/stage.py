@@ -3,8 +3,11 @@
 import os
 import stat
 from collections import Counter
-from collections.abc import Generator, Iterable, Sequence
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from itertools import islice
 from pathlib import Path
 from typing import Protocol
 
@@ -12,9 +15,12 @@ import numpy as np
 
 from avfeat.errors import VideoError
 from avfeat.files import key_of
-from avfeat.storage import Location
+from avfeat.storage import Location, Url
 from avfeat.store import Source, Video
 from avfeat.store.failures import Failure
+
+HALF_PRECISIONS = ("bf16", "fp16")
+_PARALLEL_REQUESTS = 32
 
 
 @dataclass(frozen=True)
@@ -62,6 +68,24 @@ class Job:
         """A failure that is not `lasting`, such as an outage, is tried again by the next run."""
         attempt = self.attempt if lasting else ""
         return Failure(id=self.id, path=str(self.path), stage=stage, cause=cause, attempt=attempt)
+
+
+def with_stats(files: Mapping[str, Location]) -> Iterator[tuple[str, Location]]:
+    """The files. Those in a bucket that no listing has described are asked about many at a time."""
+
+    def described(location: Location) -> Location:
+        if isinstance(location, Url):
+            with suppress(OSError):  # `Job.of` will report it.
+                return replace(location, listed=location.stat())
+        return location
+
+    items = iter(files.items())
+    with ThreadPoolExecutor(_PARALLEL_REQUESTS) as pool:
+        while group := dict(islice(items, 8 * _PARALLEL_REQUESTS)):
+            if any(isinstance(location, Url) and not location.listed for location in group.values()):
+                yield from zip(group, pool.map(described, group.values()), strict=True)
+            else:
+                yield from group.items()
 
 
 def refusal(video: str, path: Location, error: Exception) -> Failure:

@@ -13,6 +13,7 @@ from avfeat.errors import AvfeatError
 from avfeat.extraction.plan import Plan, Task, make_plan
 from avfeat.extraction.producer import Done, Outcome, Producer
 from avfeat.extraction.stage import Status
+from avfeat.extraction.store_list import register_store
 from avfeat.observer import note
 from avfeat.storage import Location
 from avfeat.store.failures import Failure, forget_failure, record_failure
@@ -48,7 +49,7 @@ class Extraction:
 def extract_into_store(producer: Producer, task: Task) -> Extraction:
     """However it ends, finished videos are written."""
     started = time.monotonic()
-    plan = make_plan(task, producer.specs)
+    plan = make_plan(task, producer.specs, producer.recipe.precision)
     update, result = plan.update, Extraction.planned(task.store, plan)
     if plan.jobs:
         _check_writable(task.store)
@@ -85,7 +86,7 @@ def _check_writable(store: Location) -> None:
 def _begin(producer: Producer, task: Task, plan: Plan) -> None:
     plan.update.begin(producer.recipe.describe())
     if producer.cache and isinstance(task.store, Path):
-        producer.cache.register_store(task.store, plan.update.store.specs.values())
+        register_store(task.store, plan.update.store.root.specs, producer.specs, producer.cache.keys)
     for failure in plan.refused:
         if plan.failures.get(failure.id) != failure:
             record_failure(task.store, failure)

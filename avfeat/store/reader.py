@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import closing
 from functools import cached_property
 from itertools import islice
+from operator import methodcaller
 from typing import TypeVar
 
 from avfeat.errors import AvfeatError, some
@@ -79,6 +80,15 @@ class Store(Mapping[str, Video]):
     def shards(self) -> dict[str, int]:
         """The name and size of each shard."""
         return {name: info.size for name, info in self.ask(Catalog.shards).items()}
+
+    def precision(self, video: str) -> dict[str, str]:
+        """The arithmetic that each of a video's features was computed in, where that is known."""
+        found = {}
+        for name, place in self.places(video).items():
+            info = self.ask(methodcaller("shard", place.shard))
+            if info and name in info.precision:
+                found[name] = info.precision[name]
+        return found
 
     def entry(self, video: str) -> Entry:
         """A video's length, source and number of clips, without reading any array."""

@@ -61,22 +61,14 @@ def same_place(location: Location, stored_path: str) -> bool:
 
 
 @contextmanager
-def fetched(location: Location, beat: Heartbeat | None = None) -> Iterator[tuple[Location, Source]]:
-    """What a decoder should open, and its fingerprint. The block fails if the file has changed by its end.
-
-    A decoder passes over a file several times, so a video in a bucket is copied to scratch space once.
-    """
-    before = unhashed(location)
-    if isinstance(location, Url) and before.size <= SCRATCH_BYTES:
-        with _scratch_folder(location) as folder:
-            copy = folder / f"video{location.suffix[:16]}"
-            with copy.open("wb") as file:
-                sha256 = _digest(location, beat, copy_to=file)
-            yield copy, confirmed(before, location, sha256)
-    else:
-        source = confirmed(before, location, _digest(location, beat))
-        yield location, source
-        confirmed(before, location, source.sha256)
+def fetched(url: Url, beat: Heartbeat | None = None) -> Iterator[tuple[Path, Source]]:
+    """A copy in scratch space of a video in a bucket, and its fingerprint, which is taken on the way."""
+    before = unhashed(url)
+    with _scratch_folder(url) as folder:
+        copy = folder / f"video{url.suffix[:16]}"
+        with copy.open("wb") as file:
+            sha256 = _digest(url, beat, copy_to=file)
+        yield copy, confirmed(before, url, sha256)
 
 
 def sweep_scratch() -> None:

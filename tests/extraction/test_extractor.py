@@ -8,7 +8,7 @@ import pytest
 
 import avfeat
 from avfeat.errors import Cancelled, VideoError
-from avfeat.extraction import decoders, networks, worker
+from avfeat.extraction import decoders, networks, scheduler
 from tests.helpers import tone, write_video
 
 FLASHES = str(Path(__file__).parents[1] / "toys" / "flashes.toml")
@@ -75,7 +75,7 @@ def test_an_extractor_works_again_after_a_cancelled_call(footage, toys, clean_st
         def cancelled(self):
             return self.asked_to_stop
 
-    monkeypatch.setattr(worker, "_TICK_SECONDS", 0.001)
+    monkeypatch.setattr(scheduler, "_TICK_SECONDS", 0.001)
     with avfeat.Extractor(features=toys, cache=False) as extractor:
         with pytest.raises(Cancelled), avfeat.observing(Impatient()):
             list(extractor.videos(footage))
@@ -107,7 +107,7 @@ def test_a_slow_track_holds_the_decoder_back_without_tripping_the_watchdog(tmp_p
     path = write_video(tmp_path / "a.mov", 65, 1, audio="pcm_s16le", rate=16000, sound=sound)
     with avfeat.Extractor(features=str(card), cache=False) as extractor:
         assert len(extractor(write_video(tmp_path / "mute.mp4", 1)).tracks["slow"]) == 0
-        monkeypatch.setattr(worker, "_WAITING_BYTES_PER_CORE", 1)
+        monkeypatch.setattr(scheduler, "_WAITING_BYTES_PER_CORE", 1)
         monkeypatch.setattr(decoders, "HANG_SECONDS", 0.7)
         rows = extractor(path).tracks["slow"]
     assert rows.times.ravel()[[0, -1]].tolist() == [0, 65]

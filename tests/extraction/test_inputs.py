@@ -8,6 +8,7 @@ from avfeat.errors import AvfeatError, UsageError
 from avfeat.extraction.inputs import Group, assign_ids, common_parent, find_inputs, find_videos, parts_of
 from avfeat.extraction.ray_session import session_parent
 from avfeat.extraction.recipe import resolve_recipe
+from avfeat.extraction.shards import Shard, take_shard
 from avfeat.storage import locate
 
 
@@ -75,6 +76,9 @@ def test_a_manifest_chooses_the_ids(tmp_path, kind):
         manifest.write_text("Path;ID\r\n" + "".join(f"{row['path']};{row['id']}\r\n" for row in rows), "utf-8-sig")
     expected = {"007": tmp_path / "a/день, 1.mp4", "x/y": tmp_path / "b.mp4", "3": locate("s3://b/k.mp4")}
     assert find_videos([manifest]) == expected
+    parts = [find_inputs([manifest], shard=Shard(index, 5)).files for index in range(5)]
+    assert parts == [take_shard(expected, f"{index}/5") for index in range(5)]
+    assert sum(map(len, parts)) == 3
 
 
 @pytest.mark.parametrize(

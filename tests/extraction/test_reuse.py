@@ -13,7 +13,7 @@ from avfeat.api import videos as opening
 from avfeat.api.videos import open_videos
 from avfeat.errors import AvfeatError
 from avfeat.extraction import cache as caching
-from avfeat.extraction import reuse, worker
+from avfeat.extraction import networks, reuse, worker
 from tests.helpers import assert_same_store, distinct_copies
 
 FLASHES = str(Path(__file__).parents[1] / "toys" / "flashes.toml")
@@ -59,6 +59,31 @@ def test_a_stores_features_are_found_without_being_copied(tmp_path, videos, toys
     avfeat.extract(videos / "a/0.mp4", tmp_path / "u", features=toys, clip_seconds=1)
     avfeat.extract(videos / "a/0.mp4", tmp_path / "v", features=toys, overwrite=True)
     assert computed == [("0.mp4", *BOTH)] * 2
+
+
+def test_features_of_a_builder_that_has_been_edited_are_not_reused(tmp_path, footage):
+    def frames(video):
+        return video.tracks["flashes"].facts["frames"]
+
+    card, builder = (Path(shutil.copy(Path(FLASHES).with_suffix(kind), tmp_path)) for kind in (".toml", ".py"))
+    old, new, features = footage / "a/0.mp4", footage / "a/2.mp4", str(card)
+    assert frames(read(old, features, ["flashes"])["0.mp4"]) == 30
+    avfeat.extract(old, tmp_path / "s", features=features)
+    builder.write_text(builder.read_text().replace("self.frames += 1", "self.frames += 10"))
+    avfeat.extract(new, tmp_path / "s", features=features)  # The store now holds both versions.
+    avfeat.extract(old, tmp_path / "t", features=features)
+    assert frames(avfeat.open_store(tmp_path / "t")["0.mp4"]) == 300
+
+
+def test_fp32_takes_no_half_precision_features(tmp_path, footage, toys, computed, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(networks.Networks, "precision", lambda self: {"colours": "bf16", "loudness": "fp32"})
+        read(footage / "a/0.mp4", toys)
+    computed.clear()
+    for precision in ("auto", "fp32", "fp32", "auto"):
+        avfeat.extract(footage / "a/0.mp4", tmp_path / "s", features=toys, precision=precision)
+    assert computed == [("0.mp4", "colours")]
+    assert avfeat.open_store(tmp_path / "s")["0.mp4"].precision == dict.fromkeys(BOTH, "fp32")
 
 
 def test_renamed_and_duplicated_files_are_computed_once(tmp_path, videos, toys, clean_store, computed, monkeypatch):
@@ -114,7 +139,7 @@ def test_the_cache_drops_the_least_recently_used_and_stale_graphs(
     graphs = set((cache / "graphs").iterdir())
     read(files[3:6], toys)
     monkeypatch.setenv("AVFEAT_CACHE_GB", "0.00003")  # room for three of these videos
-    caching.FeatureCache().trim()
+    caching.FeatureCache({}).trim()
     assert graphs - set((cache / "graphs").iterdir()) == {cache / "graphs" / "stale.blob"}
     monkeypatch.delenv("AVFEAT_CACHE_GB")
     computed.clear()

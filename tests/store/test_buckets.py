@@ -14,7 +14,7 @@ from avfeat.errors import UsageError
 from avfeat.media.footage import Footage
 from avfeat.storage import StorageError, locate, storage_at
 from avfeat.store.sources import SourceError, check_source, fetched, fingerprint
-from tests.helpers import assert_same_store, cli, number_of, video, write_store, write_video
+from tests.helpers import MIDPOINT, assert_same_store, cli, number_of, sample, video, write_store, write_video
 from tests.s3 import SECRET, serving
 
 pytest.importorskip("obstore")
@@ -120,10 +120,13 @@ def test_a_large_video_is_read_by_range_and_a_small_one_through_scratch_space(tm
     with fetched(url) as (readable, source):
         assert (isinstance(readable, Path), readable.read_bytes()) == (True, file.read_bytes())
     assert (readable.exists(), source.path, source.sha256) == (False, str(url), fingerprint(file).sha256)
-    monkeypatch.setattr("avfeat.store.sources.SCRATCH_BYTES", 100)
+    monkeypatch.setattr("avfeat.extraction.hashing.SCRATCH_BYTES", 100)
     monkeypatch.setattr("avfeat.storage.url._BLOCK_BYTES", 1000)
-    with fetched(url) as (readable, same), Footage(readable) as footage:
-        assert (readable, same, number_of(np.asarray(footage.still(2.0, 64)))) == (url, source, 50)
+    monkeypatch.setattr("avfeat.extraction.hashing.fetched", None)
+    decoded, rows = sample(url, MIDPOINT)
+    assert (decoded.source, [number_of(row[0]) for row in rows]) == (source, [24, 74])
+    with Footage(url) as footage:
+        assert number_of(np.asarray(footage.still(2.0, 64))) == 50
 
 
 def test_an_object_replaced_within_the_same_second_is_noticed(s3, bucket):
