@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from avfeat.errors import AvfeatError
+from avfeat.errors import AvfeatError, UsageError
 
 PathLike = str | os.PathLike[str]
 MAX_TEXT_BYTES = 256 << 20
@@ -27,6 +27,8 @@ T = TypeVar("T")
 
 def as_path(path: PathLike) -> Path:
     """An absolute path, with `~` and `..` worked out and links left as they are."""
+    if url := re.match(r"[A-Za-z][A-Za-z0-9+.-]+://", str(path)):  # The rest may hold a password.
+        raise UsageError(f"Give a local path, not a {url[0]} URL. Only videos and stores can be in a bucket.")
     return Path(os.path.abspath(os.path.expanduser(path)))  # noqa: PTH100, PTH111
 
 

@@ -195,7 +195,8 @@ def _sweep(store: Location, unreadable: set[str]) -> Root:
         return root, shards | {segment.file for segment in root.segments}
 
     root, named = commit(store, fence)
-    if strays := [name for name in listed if name not in named and name.endswith(".h5") and "/." not in name]:
+    shards = [name.removeprefix("shards/") for name in listed if name.startswith("shards/") and name not in named]
+    if strays := [name for name in shards if is_shard(name) and name not in unreadable]:
         note(f"Deleting {counted(len(strays), 'shard')} that no run finished adding: {some(strays)}.")
     for name in (*listed, VERSION_1_INDEX):
         if name not in named:

@@ -159,3 +159,9 @@ def test_other_urls_are_refused_without_being_repeated(url):
     with pytest.raises(UsageError) as refused:
         locate(url)
     assert "hunter2" not in str(refused.value)
+
+
+def test_a_url_is_not_made_a_local_folder_where_only_a_path_will_do(tmp_path, clean_store, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    result = cli("export", clean_store.path, "--layout", "moment-detr", "-o", "s3://bucket/export")
+    assert (result.exit_code, list(tmp_path.iterdir())) == (2, [])
