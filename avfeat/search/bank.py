@@ -19,10 +19,13 @@ from avfeat.observer import note
 from avfeat.search.calibration import Calibration
 from avfeat.search.maths import soft_maximum, unit
 
-_TEMPLATE = "a photo of {}"
-_MOST_WORDS_IN_A_NAME = 4  # Longer texts are sentences, which are also read without the template.
-_HUB_SHARPNESS, _HUB_WEIGHT = 50, 0.75
-_GENERALITY_WEIGHT = 0.2
+_NAME_TEMPLATES = ("a photo of {}",)
+_BANK_TEMPLATES = ("a photo of {}", "{}")
+_SENTENCE_TEMPLATES = ("a photo of {}", "{}", "a video of {}", "a screenshot from a video: {}")
+_MOST_WORDS_IN_A_NAME = 4
+_HUB_SHARPNESS, _HUB_WEIGHT = 40, 0.75
+_GENERALITY_WEIGHT = 0.35
+_SENTENCE_BIAS = 0.008  # A mean of several templates is nearer to every picture than any one of them is.
 _PROBE_SHARPNESS = 100
 _WHITENING_RIDGE = 3  # in mean eigenvalues
 _ASKING_COSINE = 0.4
@@ -40,7 +43,7 @@ class Bank:
     def __init__(self, encoder: TextEncoder, calibration: Calibration) -> None:
         self.encoder, self.calibration = encoder, calibration
         sections = _read_sections()
-        self.key = key_of(encoder.key, sections, _TEMPLATE, _QUOTATIONS)
+        self.key = key_of(encoder.key, sections, _BANK_TEMPLATES, _QUOTATIONS)
         self.sections = _kept_vectors(encoder, sections, self.key)
         self.sentences = np.concatenate([self.sections["everyday"], self.sections["screens"]])
         self.centre = self.sentences.mean(axis=0)
@@ -48,8 +51,11 @@ class Bank:
 
     def prepare(self, prompts: Sequence[str]) -> None:
         """Embed many prompts at once, which is faster than one by one."""
-        if new := [prompt for prompt in dict.fromkeys(prompts) if prompt not in self._prompts]:
-            self._prompts.update(zip(new, _embed_prompts(self.encoder, new), strict=True))
+        new = [prompt for prompt in dict.fromkeys(prompts) if prompt not in self._prompts]
+        names = [prompt for prompt in new if not _is_sentence(prompt)]
+        sentences = [prompt for prompt in new if _is_sentence(prompt)]
+        for texts, templates in ((names, _NAME_TEMPLATES), (sentences, _SENTENCE_TEMPLATES)):
+            self._prompts.update(zip(texts, _embed(self.encoder, texts, templates), strict=True))
 
     def embed(self, prompt: str) -> np.ndarray:
         self.prepare([prompt])
@@ -60,9 +66,10 @@ class Bank:
         cosines = clips @ self.sentences.T
         return _HUB_WEIGHT * soft_maximum(cosines, _HUB_SHARPNESS), cosines.argmax(axis=1).astype(np.int16)
 
-    def generality(self, prompt: np.ndarray) -> float:
+    def offset(self, vector: np.ndarray, prompt: str = "") -> float:
         """What to add to a prompt's cosines. A true "an animal" has a lower cosine than a true "a red panda"."""
-        return _GENERALITY_WEIGHT * float((prompt - self.centre) @ self.centre)
+        generality = _GENERALITY_WEIGHT * float((vector - self.centre) @ self.centre)
+        return generality - _SENTENCE_BIAS if _is_sentence(prompt) else generality
 
     def filler(self, clips: np.ndarray) -> np.ndarray:
         """How far each clip is past the line between footage and a title card or a blank frame; 0 if it is not."""
@@ -83,6 +90,10 @@ class Bank:
         return nearest("screens") > max(nearest("everyday"), _ASKING_COSINE)
 
 
+def _is_sentence(prompt: str) -> bool:
+    return len(prompt.split()) > _MOST_WORDS_IN_A_NAME
+
+
 def _read_sections() -> dict[str, list[str]]:
     sections: dict[str, list[str]] = {}
     for line in resources.files("avfeat.search").joinpath("bank.txt").read_text("utf-8").splitlines():
@@ -93,16 +104,15 @@ def _read_sections() -> dict[str, list[str]]:
     return sections
 
 
-def _embed_prompts(encoder: TextEncoder, prompts: Sequence[str]) -> np.ndarray:
-    vectors = unit(encoder.embed(_TEMPLATE.format(prompt) for prompt in prompts))
-    sentences = [number for number, prompt in enumerate(prompts) if len(prompt.split()) > _MOST_WORDS_IN_A_NAME]
-    vectors[sentences] += unit(encoder.embed(prompts[number] for number in sentences))
-    return unit(vectors)
+def _embed(encoder: TextEncoder, texts: Sequence[str], templates: Sequence[str]) -> np.ndarray:
+    """Each text's mean embedding over the templates."""
+    vectors = unit(encoder.embed(template.format(text) for text in texts for template in templates))
+    return unit(vectors.reshape(len(texts), len(templates), encoder.card.width).sum(axis=1))
 
 
 def _embed_sections(encoder: TextEncoder, sections: dict[str, list[str]]) -> dict[str, np.ndarray]:
     vectors = {
-        name: _embed_prompts(encoder, texts) if name in ("everyday", "screens") else unit(encoder.embed(texts))
+        name: _embed(encoder, texts, _BANK_TEMPLATES if name in ("everyday", "screens") else ["{}"])
         for name, texts in sections.items()
     }
     quoted = [_QUOTATIONS[n % len(_QUOTATIONS)].format(text) for n, text in enumerate(sections["everyday"][::12])]

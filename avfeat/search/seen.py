@@ -14,8 +14,8 @@ LOGITS_PER_COSINE = 60.0
 _MOST_HELP_FROM_CONTEXT = 0.015  # Context may raise a clip's margin by this much, so a match does not cross a cut.
 _FILLER_WEIGHT = 2.5
 # The more varied the footage, the better its best accidental match. Variety is the number of the bank's sentences that
-# are some clip's best description; these are the margins that a match needs at two such numbers.
-_VARIETIES, _EXTRA_MARGINS = (60, 300), (0.0, 0.013)
+# are some clip's best description; these are the margins that a match needs at three such numbers.
+_VARIETIES, _EXTRA_MARGINS = (35, 60, 300), (0.0, 0.009, 0.018)
 _LOGITS_PER_LIKENESS = 20.0
 _LIKENESS_LOST_TO_CONTEXT = 0.1
 
@@ -29,8 +29,12 @@ class PromptScorer(Scorer):
         """`prompt` is a text, or its embedding."""
         assert pictures.bank
         self.pictures, self.tracks = pictures, (pictures.feature,)
-        self.vector = pictures.bank.embed(prompt) if isinstance(prompt, str) else unit(prompt.astype(np.float32))
-        self.offset = pictures.bank.generality(self.vector) - pictures.calibration.match
+        if isinstance(prompt, str):
+            self.vector = pictures.bank.embed(prompt)
+            self.offset = pictures.bank.offset(self.vector, prompt) - pictures.calibration.match
+        else:
+            self.vector = unit(prompt.astype(np.float32))
+            self.offset = pictures.bank.offset(self.vector) - pictures.calibration.match
         self.filler_weight = 0.0 if pictures.bank.asks_for_filler(self.vector) else _FILLER_WEIGHT
 
     def margins(self, table: ClipTable) -> np.ndarray:
