@@ -76,7 +76,7 @@ def with_stats(files: Mapping[str, Location]) -> Iterator[tuple[str, Location]]:
     def described(location: Location) -> Location:
         if isinstance(location, Url):
             with suppress(OSError):  # `Job.of` will report it.
-                return replace(location, listed=location.stat())
+                return Url(location.scheme, location.bucket, location.key, listed=location.stat())
         return location
 
     items = iter(files.items())

@@ -4,7 +4,6 @@ import math
 from bisect import bisect_right
 from collections.abc import Callable, Iterator
 from itertools import chain
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import av
@@ -13,6 +12,7 @@ from avfeat.errors import VideoError
 from avfeat.media.container import may_jump, open_container, packet_span, packets, read_only
 from avfeat.media.integrity import cut_short
 from avfeat.media.interleaving import SharedContainer
+from avfeat.storage import Location
 
 _BOOKMARK_SECONDS = 2.0
 _LOST_SECONDS = 0.2  # A shorter gap after an error is ordinary jitter.
@@ -29,7 +29,7 @@ class Demuxer:
 
     def __init__(
         self,
-        path: Path,
+        path: Location,
         index: int,
         heartbeat: Callable[[], None],
         shared: SharedContainer | None = None,

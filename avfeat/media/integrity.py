@@ -3,14 +3,14 @@
 import math
 from collections.abc import Iterator
 from contextlib import suppress
-from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import av
 import numpy as np
 
 from avfeat.errors import VideoError
 from avfeat.media.container import open_container, packet_span
+from avfeat.storage import Location
 
 _MP4_BOXES = {b"ftyp", b"styp", b"moov", b"mdat", b"moof", b"sidx", b"free", b"skip", b"wide", b"uuid"}
 _MATROSKA_HEADER, _MATROSKA_SEGMENT = b"\x1a\x45\xdf\xa3", b"\x18\x53\x80\x67"
@@ -18,7 +18,7 @@ _ZERO_TAIL_BYTES, _SHORTFALL_SECONDS = 256, 0.25
 _MOST_INDEX_BYTES = 256 << 20
 
 
-def check_whole(path: Path) -> None:
+def check_whole(path: Location) -> None:
     """A stream that declares no size passes, and is read as far as it goes."""
     size = path.stat().st_size
     if not size:
@@ -44,7 +44,7 @@ def cut_short(size: int, declared: int) -> VideoError:
     return VideoError(f"the file is cut short: it has {size:,} bytes and declares {declared:,}; copy it again")
 
 
-def _check_filled(path: Path) -> None:
+def _check_filled(path: Location) -> None:
     """Some copiers reserve a file's whole size first, so a half-copied one ends in zeros. So may silence or padding."""
     stated, end, last_frame_empty = 0.0, -math.inf, False
     for from_start in (False, True):  # Near the stated end first: in a whole file that settles it.
@@ -53,7 +53,8 @@ def _check_filled(path: Path) -> None:
             stated = (container.duration or 0) / av.time_base
             if not from_start:
                 container.seek(round(max(stated - 1, start) * av.time_base))
-            for packet in container.demux():
+            packets: Iterator[Any] = container.demux()
+            for packet in packets:
                 if packet.size and packet.stream.type == "video" and packet.stream.name != "rawvideo":
                     last_frame_empty = not np.frombuffer(packet, np.uint8).any()
                 if packet.size and not last_frame_empty:
@@ -65,7 +66,7 @@ def _check_filled(path: Path) -> None:
     )
 
 
-def mp4_index(path: Path) -> bytes:
+def mp4_index(path: Location) -> bytes:
     """An MP4 or QuickTime file's `moov` box; empty for other files."""
     with path.open("rb") as file:
         for name, start, end in _mp4_boxes(file):

@@ -1,16 +1,15 @@
 """Facts about a file that need no decoding."""
 
-from pathlib import Path
-
 import av
 import numpy as np
 
 from avfeat.errors import VideoError
 from avfeat.media.container import open_container, packets, read_only
 from avfeat.media.selection import main_stream
+from avfeat.storage import Location
 
 
-def frame_times(path: Path) -> np.ndarray:
+def frame_times(path: Location) -> np.ndarray:
     """When each frame is shown, in the file's own seconds."""
     with open_container(path) as container:
         if not (stream := main_stream(container, "video")):
@@ -21,7 +20,7 @@ def frame_times(path: Path) -> np.ndarray:
         return np.sort([stamp for stamp in stamps if stamp is not None]) * float(stream.time_base)
 
 
-def frame_rate(path: Path) -> float | None:
+def frame_rate(path: Location) -> float | None:
     """The mean rate, measured from timestamps; None for a file that extraction will report."""
     try:
         times = frame_times(path)
@@ -36,7 +35,7 @@ def rough_seconds(container: av.container.InputContainer, size: int) -> float:
     return stated if 0 < stated < size / 200 else size / 250_000
 
 
-def rough_file_seconds(path: Path) -> float:
+def rough_file_seconds(path: Location) -> float:
     try:
         with open_container(path) as container:
             return rough_seconds(container, path.stat().st_size)

@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from functools import cache, partial
-from pathlib import Path
 from types import TracebackType
 from typing import Any, BinaryIO, NamedTuple, Self
 
@@ -25,6 +24,7 @@ from avfeat.media.skipping import Wanted
 from avfeat.media.sound import Soundtrack, mix
 from avfeat.media.streams import AudioDecoder, StreamDecoder, TimedFrame, VideoDecoder, end_of
 from avfeat.media.threads import ONE_THREAD, Threads
+from avfeat.storage import Location
 
 Pixels = Callable[[Resize], np.ndarray]  # gives (crop, crop, 3) uint8
 TOO_LONG = f"its timestamps run past {MOST_SECONDS // 3600} hours, the limit; split the file"
@@ -59,7 +59,7 @@ class Reader:
 
     def __init__(
         self,
-        path: Path,
+        path: Location,
         threads: Threads = ONE_THREAD,
         heartbeat: Callable[[], None] = lambda: None,
         *,

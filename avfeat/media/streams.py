@@ -4,7 +4,6 @@ import math
 from collections import deque
 from collections.abc import Callable, Iterator
 from itertools import chain, dropwhile, islice
-from pathlib import Path
 from typing import Any
 
 import av
@@ -16,6 +15,7 @@ from avfeat.media.demuxing import Demuxer
 from avfeat.media.picture import FrameCorrector
 from avfeat.media.skipping import Skipper
 from avfeat.media.threads import ONE_THREAD, Threads
+from avfeat.storage import Location
 
 TimedFrame = tuple[float, Any]  # the file's own seconds, and a PyAV frame
 _PACKETS_FOR_RATE = 120
@@ -31,7 +31,7 @@ class StreamDecoder:
 
     settle_seconds = 0.0  # how far before a time decoding must begin
 
-    def __init__(self, path: Path, index: int, heartbeat: Callable[[], None], **options: Any) -> None:
+    def __init__(self, path: Location, index: int, heartbeat: Callable[[], None], **options: Any) -> None:
         self.demuxer = Demuxer(path, index, heartbeat, **options)
         self.end = -math.inf  # of the last frame decoded
         self._damage: list[list[float]] = []  # [start, end] seconds
@@ -129,7 +129,7 @@ class AudioDecoder(StreamDecoder):
 
 class VideoDecoder(StreamDecoder):
     def __init__(
-        self, path: Path, index: int, heartbeat: Callable[[], None], threads: Threads = ONE_THREAD, **options: Any
+        self, path: Location, index: int, heartbeat: Callable[[], None], threads: Threads = ONE_THREAD, **options: Any
     ) -> None:
         self.interval = 1 / 30  # between frames, measured over the first few
         self._allowed = threads

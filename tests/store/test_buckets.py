@@ -85,6 +85,21 @@ def test_ray_from_a_bucket_to_a_bucket_equals_a_local_run(s3, bucket, footage, t
     assert_same_store(avfeat.open_store(f"s3://{bucket}/store"), clean_store)
 
 
+def test_a_manifest_in_a_bucket_names_objects_and_copies_are_recognised(
+    tmp_path, s3, bucket, footage, toys, clean_store
+):
+    upload(s3, bucket, footage / "a")
+    rows = f"id,path\nfirst,in/0.mp4\ncopy,s3://{bucket}/in/0.mp4\nsecond,in/2.mp4\ngone,in/9.mp4\n"
+    s3.client().put_object(Bucket=bucket, Key="list.csv", Body=rows.encode())
+    result = avfeat.extract(f"s3://{bucket}/list.csv", tmp_path / "s", features=toys)
+    assert (len(result.done), result.reused, [failure.id for failure in result.failed]) == (3, ["copy"], ["gone"])
+    with avfeat.Extractor(toys, cache=False) as extractor:
+        in_memory = extractor(f"s3://{bucket}/in/0.mp4")
+    for found in (in_memory, avfeat.open_store(tmp_path / "s")["copy"]):
+        assert found.source == f"s3://{bucket}/in/0.mp4"
+        np.testing.assert_allclose(found.features["colours"], clean_store["a/0.mp4"].features["colours"], atol=1e-5)
+
+
 def test_stores_merge_to_and_from_a_bucket(tmp_path, bucket, clean_store):
     avfeat.merge(clean_store.path, f"s3://{bucket}")
     assert_same_store(avfeat.open_store(avfeat.merge(f"s3://{bucket}/", tmp_path / "back").path), clean_store)
