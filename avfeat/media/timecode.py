@@ -4,10 +4,10 @@ import re
 import struct
 from dataclasses import dataclass, replace
 from fractions import Fraction
-from pathlib import Path
 
 from avfeat.media.footage import Footage
 from avfeat.media.integrity import mp4_index
+from avfeat.storage import Location
 
 _LABEL = re.compile(r"(\d{1,2}):([0-5]\d):([0-5]\d)([:;.,])(\d{1,3})")
 # QuickTime's description of a timecode track, up to its time scale and its frames' duration.
@@ -64,7 +64,7 @@ def start_timecode(footage: Footage) -> Timecode | None:
     return timecode.at_base(base) if timecode else None
 
 
-def _track_base(path: Path) -> int | None:
+def _track_base(path: Location) -> int | None:
     """A timecode track may count more slowly than the picture, and PyAV does not give its rate."""
     if match := _TIMECODE_TRACK.search(mp4_index(path)):
         scale, duration = struct.unpack(">II", match[1])
