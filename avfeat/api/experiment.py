@@ -1,6 +1,6 @@
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -11,13 +11,13 @@ from avfeat.datasets.comparison import Row, Table, compare
 from avfeat.datasets.labels import read_store_labels
 from avfeat.datasets.result_files import as_csv, as_latex, as_markdown, records_of
 from avfeat.datasets.selection import ALL, Part
-from avfeat.errors import AvfeatError, UsageError, choose
+from avfeat.errors import AvfeatError, UsageError, choose, some
 from avfeat.files import PathLike, as_list, as_path, holds_other_files, key_of, write_bytes
 from avfeat.learning.models import Model, find_model
 from avfeat.learning.plan import plan_run
 from avfeat.learning.run import Blueprint
 from avfeat.learning.settings import setting_names
-from avfeat.observer import Observer, observing
+from avfeat.observer import Observer, note, observing
 from avfeat.store import Store, open_store
 from avfeat.store.labels import Dataset
 
@@ -95,7 +95,9 @@ def experiment(
         run = folder / "runs" / _run_name(blueprint)
         arguments = {"model": variant.name, "split": split_name, "seed": seed, "settings": variant.settings}
         job = jobs.setdefault(run, Job(store=str(opened.path), run=run, training=training | arguments))
-        for (target, rows), adaptation in product(zip(targets, files, strict=True), _of(blueprint, adaptations)):
+        for (target, rows), adaptation in product(
+            zip(targets, files, strict=True), _adaptations_of(blueprint, adaptations)
+        ):
             scores = run / "scores" / f"{adaptation}-{target.key}.jsonl"
             rows.setdefault(Row(variant.label, adaptation), {})[split_name, seed] = scores
             part = _part(own, target, split_name)
@@ -108,7 +110,7 @@ def experiment(
         raise
     tables = []
     for target, rows in zip(targets, files, strict=True):
-        parts = {name: _part(own, target, name) for name in splits}
+        parts = _with_features({name: _part(own, target, name) for name in splits}, target, blueprint)
         title = own.store.path.name if target is own else f"{own.store.path.name}, tested on {target.store.path.name}"
         tables += compare(title, target.dataset, parts, rows)
     for suffix, text in (("md", as_markdown), ("csv", as_csv), ("tex", as_latex)):
@@ -173,7 +175,15 @@ def _part(own: _Target, target: _Target, split: str) -> Part:
     return Part(split=split, subset=subset, videos=lists.subset(subset), train=lists.train)
 
 
-def _of(blueprint: Blueprint, adaptations: Sequence[str]) -> list[str]:
+def _with_features(parts: Mapping[str, Part], target: _Target, blueprint: Blueprint) -> dict[str, Part]:
+    """Without the videos that lack one of the runs' features."""
+    lacking = set(target.store.lacking(blueprint.record.specs)) & target.dataset.videos.keys()
+    if lacking:
+        note(f"{some(sorted(lacking))} in {target.store.path} lack a feature, and do not count.")
+    return {name: replace(part, videos=[v for v in part.videos if v not in lacking]) for name, part in parts.items()}
+
+
+def _adaptations_of(blueprint: Blueprint, adaptations: Sequence[str]) -> list[str]:
     """Those of the adaptations that this model has, or else its default."""
     method = blueprint.method
     return [name for name in adaptations if name in ("none", *method.adaptations)] or [method.default_adaptation]

@@ -17,6 +17,11 @@ from avfeat.store.records import Spec
 _FAMILIES = {"clip": "clip_cards", "hf": "hub_cards"}
 
 
+def is_published(name: str) -> bool:
+    """Whether a stored feature's name is enough to find its card, with no file of the user's."""
+    return not name.lower().endswith(".toml") and name.partition(":")[0] in {*_FAMILIES, *built_in(BackboneCard)}
+
+
 def backbone_card(name: str) -> BackboneCard:
     """The card for a built-in name, for a published model (`clip:...` or `hf:...`), or in a user's .toml file."""
     if name.lower().endswith(".toml"):

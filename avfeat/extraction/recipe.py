@@ -8,7 +8,7 @@ from typing import Any
 
 import msgspec
 
-from avfeat.backbones.catalog import as_stored, backbone_card
+from avfeat.backbones.catalog import as_stored, backbone_card, is_published
 from avfeat.backbones.weights import Checkpoint, find_checkpoint
 from avfeat.cards import BackboneCard, feature_names, read_pipeline
 from avfeat.errors import AvfeatError, UsageError, choose
@@ -153,6 +153,12 @@ def recipe_like(
             settings["clip_seconds"] = float(spec.clips.removesuffix(" s"))
         if "audio_track" in spec.preprocessing:
             settings["audio_track"] = spec.preprocessing["audio_track"]
+    for name in names:
+        # A name in a run or store is never opened as a card: that would run code which the user did not name.
+        if name in specs and name not in own_cards and not is_published(name):
+            raise AvfeatError(
+                f"The {name} features were made with a card of your own. Pass its .toml file with --features."
+            )
     for name in weights or {}:
         if name not in names and name not in own_cards:
             backbone_card(name)  # A mistyped name is an error; weights that these features do not need are not.

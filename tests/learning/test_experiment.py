@@ -9,7 +9,7 @@ import avfeat
 from avfeat.api import experiment_jobs
 from avfeat.datasets.labels import read_store_labels
 from avfeat.store.labels import Dataset, Labels, write_dataset
-from tests.helpers import AVFEAT, cli, planted_store, watched
+from tests.helpers import AVFEAT, cli, planted_store, video, watched, write_store
 
 JAV = "jav:width=8:joint_epochs=1:meta_epochs=0:least_steps=0"
 TOPICS = {"cats": "=DS & 50%_|", "dogs": "VT"}
@@ -20,15 +20,15 @@ def one_core(monkeypatch):
     monkeypatch.setattr(experiment_jobs, "usable_cores", lambda: 1)
 
 
-def prepared(path, name):
-    """The planted videos, as a dataset of this name. One topic is hard to write in any of the formats."""
+def prepared(path, dataset):
+    """The planted videos, as the dataset named. One topic is hard to write in any of the formats."""
     store, labels = planted_store(path, 10)
     own = read_store_labels(labels, avfeat.open_store(store))
     videos = {
-        video: Labels(TOPICS[row.topic], row.target, ratings=[[1 + 4 * int(value) for value in row.target]])
-        for video, row in own.videos.items()
+        name: Labels(TOPICS[row.topic], row.target, ratings=[[1 + 4 * int(value) for value in row.target]])
+        for name, row in own.videos.items()
     }
-    write_dataset(store, Dataset(name, videos, own.splits))
+    write_dataset(store, Dataset(dataset, videos, own.splits))
     return store
 
 
@@ -90,6 +90,13 @@ def test_workers_cross_validate_a_users_labels(tmp_path, where):
     with (tmp_path / "out" / "results.csv").open(newline="") as file:
         assert float(next(csv.DictReader(file))["value"]) > 75
     assert set((tmp_path / "log").read_text().split()) == {"started"}
+
+
+def test_a_video_that_lacks_a_feature_does_not_count(tmp_path, one_core):
+    store, labels = planted_store(tmp_path / "store", 10)
+    write_store(store, [video("half.mp4", {"picture": np.ones((4, 16), "f")})])
+    labels.write_text(labels.read_text() + "\nhalf.mp4,0,2,dogs")
+    assert avfeat.experiment(store, tmp_path / "out", labels=labels).tables[0].videos == 10
 
 
 def test_a_run_that_fails_does_not_stop_the_others(tmp_path, one_core):

@@ -67,3 +67,15 @@ def test_a_wrong_card_gets_a_clear_error(tmp_path, card, text, message):
     with pytest.raises(avfeat.AvfeatError, match=message):
         avfeat.train(store, tmp_path / "run", model=card, labels=labels)
     assert not (tmp_path / "run").exists()
+
+
+def test_a_run_on_a_users_own_features_says_how_to_pass_their_cards(tmp_path, footage, toys):
+    avfeat.extract(footage / "a", tmp_path / "store", features=toys)
+    (tmp_path / "labels.csv").write_text("video,start,end\n4.mp4,0,2")
+    run = avfeat.train(tmp_path / "store", tmp_path / "run", labels=tmp_path / "labels.csv").path
+    with pytest.raises(avfeat.AvfeatError, match=r"colours.*card.*--features"):
+        avfeat.score(footage / "b", tmp_path / "s.jsonl", run=run)
+    assert len(avfeat.score(footage / "b", tmp_path / "s.jsonl", run=run, features=toys).videos) == 3
+    (run / "run.json").write_text((run / "run.json").read_text().replace('"colours": {', f'"{toys.split(",")[0]}": {{'))
+    with pytest.raises(avfeat.AvfeatError, match="card of your own"):
+        avfeat.score(footage / "b", tmp_path / "s.jsonl", run=run, features=toys)

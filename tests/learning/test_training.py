@@ -197,3 +197,5 @@ def test_a_video_that_lacks_a_feature_is_left_out_by_name(tmp_path, planted):
     result = cli("train", store, "-o", tmp_path / "run", "--labels", tmp_path / "labels.csv")
     assert (result.exit_code, "Not trained on: half.mp4" in result.stderr) == (0, True)
     assert "40 videos fitted" in result.stdout
+    scoring = avfeat.score(store, tmp_path / "s.jsonl", run=tmp_path / "run")
+    assert (len(scoring.videos), [failure.id for failure in scoring.failed]) == (40, ["half.mp4"])
