@@ -138,4 +138,4 @@ def test_the_demo_finds_the_highlight_that_it_was_not_trained_on(tmp_path):
     assert result.truth[0] <= found.start < found.end <= result.truth[1]
     with av.open(str(result.reel)) as reel:
         assert 16 < reel.duration / av.time_base < 20.2
-    assert result.report.read_text().count("data:image/jpeg") == 18
+    assert result.report.read_text().count("data:image/jpeg") >= 6

@@ -1,22 +1,23 @@
 """What `reel` is given: cuts to use as they stand, or scores or videos to choose from."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from avfeat.errors import AvfeatError, UsageError
+from avfeat.extraction.folders import SOUND_SUFFIXES
 from avfeat.files import as_path, refuse_overwriting
 from avfeat.highlights.cutlist import read_cuts
 from avfeat.highlights.cuts import Cut
-from avfeat.highlights.matches import Matches, from_scores_file
+from avfeat.highlights.matches import Matches, from_scores_file, without_weak_detections
+from avfeat.highlights.render import is_reel
 from avfeat.highlights.scores import read_scores
 from avfeat.highlights.speech import StoredWords, no_stored_words
 from avfeat.highlights.writing import Output
-from avfeat.media.encoding import is_own_output
 from avfeat.search.query import Query
 from avfeat.search.results import Moment
-from avfeat.storage import locate
+from avfeat.storage import Location, locate
 from avfeat.store.failures import Failure
 
 _CANDIDATE_CLIPS_PER_SECOND = 20  # of the reel, from a scores file that names no moments
@@ -73,25 +74,29 @@ def from_search(
     search = Search(items, query, **options)
     store, paths = search.videos.store, search.videos.paths
     _check_has_files([video for video in search.videos.ids if video not in paths], items[0])
-    named = {locate(item) for item in items}
-    # An earlier reel that lies among the footage is no footage.
-    ids = [video for video, path in paths.items() if path in named or not _is_earlier_reel(path, output)]
+    ids = _footage_among(paths, items, output)
     others = (query.labels, query.like, query.run, store and store.path)
     inputs = [str(path) for path in (*(paths[video] for video in ids), *others) if path]
     if not output.each:
         refuse_overwriting(output.path, inputs)
-    if store is not None and audio_track is None:
-        tracks = (spec.preprocessing.get("audio_track") for spec in store.specs.values())
-        audio_track = next(filter(None, tracks), None)
+    stored_track = None
+    if store is None:
+        search.videos.audio_track = audio_track
+    else:
+        stored_track = next(
+            filter(None, (spec.preprocessing.get("audio_track") for spec in store.specs.values())), None
+        )
+        audio_track = audio_track or stored_track
     videos = {result.video: Matches.of(result, audio_track) for result in search.results(ids)}
+    in_order = [videos[video] for video in ids if video in videos]
 
     def stored_words(video: str) -> Any:
-        if store is None or "words" not in store.places(video):
+        if store is None or audio_track != stored_track or "words" not in store.places(video):
             return None
         return store.read(video, ["words"]).tracks["words"]
 
     return Candidates(
-        videos=[videos[video] for video in ids if video in videos],
+        videos=without_weak_detections(in_order) if query.min_score is None else in_order,
         inputs=inputs,
         queries=[str(each) for each in query.each_prompt()],
         failed=search.failed,
@@ -99,8 +104,18 @@ def from_search(
     )
 
 
-def _is_earlier_reel(path: object, output: Output) -> bool:
-    return isinstance(path, Path) and output.path in (path, path.parent) and is_own_output(path)
+def _footage_among(paths: Mapping[str, Location], items: Sequence[Any], output: Output) -> list[str]:
+    """The videos' ids, without files of only sound, or earlier reels that lie where this one will."""
+    named = {locate(item) for item in items}
+    folder = output.path if output.each else output.path.parent
+
+    def is_footage(path: Location) -> bool:
+        if path.suffix.lower() in SOUND_SUFFIXES:
+            return False
+        is_beside = isinstance(path, Path) and path.parent == folder and path.suffix.lower() == ".mp4"
+        return not (is_beside and is_reel(Path(str(path))))
+
+    return [video for video, path in paths.items() if path in named or is_footage(path)] or list(paths)
 
 
 def _check_has_files(without: Sequence[str], where: object) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -59,6 +60,7 @@ class Videos:
         self.store, self._files = store, files
         self._features, self._weights, self._device, self._like = features, weights, device, like
         self._failed: dict[str, Failure] = {}
+        self.audio_track: int | None = None  # set it to compute sound features from that track alone
 
     @cached_property
     def ids(self) -> list[str]:
@@ -168,7 +170,8 @@ class Videos:
         from avfeat.extraction.producer import Producer
         from avfeat.extraction.recipe import recipe_like
 
-        return Producer(recipe_like(self._like, names, self._features, self._weights, self._device))
+        recipe = recipe_like(self._like, names, self._features, self._weights, self._device)
+        return Producer(replace(recipe, audio_track=self.audio_track) if self.audio_track else recipe)
 
 
 def _absent(store: Store, video: str, names: list[str]) -> list[str]:

@@ -11,10 +11,11 @@ from avfeat.highlights.cuts import Cut
 from avfeat.highlights.flaws import Flaw
 from avfeat.highlights.scores import ScoredVideo
 from avfeat.search.query import Query
-from avfeat.search.results import Moment, Result
+from avfeat.search.results import MATCH, Moment, Result
 from avfeat.store import Source
 
 _HEARD = re.compile(r"(^|, )(said|sound): ")  # as `str(Query)` writes them
+_BY_RUN = re.compile(r"(^|, )run: ")
 _BY_EXAMPLE = re.compile(r"(^|, )(like|run): ")
 _LETTERING = re.compile(r"\b(title|text|slide|logo|credit|caption|slate|word|letter|document|screen|chart|diagram)")
 _DARKNESS = re.compile(r"\b(blank|black|white|empty) (screen|frame|picture|image)")
@@ -74,13 +75,24 @@ def from_scores_file(lines: Sequence[ScoredVideo], audio_track: int | None, most
             Matches(line.video, line.source, line.stored_source(), times, scores, line.matches(), audio_track)
         )
     if all(line.moments is not None for line in lines):
-        return videos
-    halfway = (min(video.scores.min() for video in videos) + max(video.scores.max() for video in videos)) / 2
-    best = top_clips(videos, most_clips)
+        return without_weak_detections(videos)
+    halfway, best = _halfway(videos), top_clips(videos, most_clips)
     return [
         video.with_runs(clips & (video.scores >= halfway), line.prompt) if line.moments is None else video
         for line, video, clips in zip(lines, videos, best, strict=True)
     ]
+
+
+def without_weak_detections(videos: list[Matches]) -> list[Matches]:
+    """A trained run ranks all the footage, on a scale of its own. Only the upper half of that scale is a match."""
+    if not any(_BY_RUN.search(moment.query) for video in videos for moment in video.moments[:1]):
+        return videos
+    least = min(_halfway(videos), MATCH)
+    return [replace(video, moments=[each for each in video.moments if each.score >= least]) for video in videos]
+
+
+def _halfway(videos: Sequence[Matches]) -> float:
+    return (min(video.scores.min() for video in videos) + max(video.scores.max() for video in videos)) / 2
 
 
 def top_clips(videos: Sequence[Matches], count: int) -> list[np.ndarray]:

@@ -16,9 +16,11 @@ from typing import Any
 import av
 import numpy as np
 
+from avfeat.errors import VideoError
 from avfeat.files import replacing, sweep, writing
 from avfeat.highlights.cuts import Cut, Sources
 from avfeat.highlights.media_facts import SizeChoice, playable_rate
+from avfeat.media.container import open_container
 from avfeat.media.encoding import SAMPLE_RATE, X264, Encoder
 from avfeat.media.fitting import Fitter
 from avfeat.media.footage import Footage
@@ -29,6 +31,7 @@ from avfeat.store import Event
 _FADE_SAMPLES = SAMPLE_RATE // 200  # 5 ms at each cut, so that the sound does not click
 _BATCH, _BATCHES_AHEAD = 8, 3  # of frames and blocks of sound
 _BEFORE_THE_END = 0.002  # seconds; the frame at a cut's very end may belong to the next shot
+_COMMENT = "Cut by avfeat"
 _PREVIEW_PIXELS, _PREVIEW_RATE = 640, 30
 _PREVIEW_X264 = {"preset": "ultrafast", "crf": "26"}
 
@@ -51,7 +54,7 @@ def render(
         with tempfile.TemporaryFile(dir=path.parent) as scratch:
             frames = sum(cut.frames(format.rate) for cut in cuts)
             x264 = _PREVIEW_X264 if format.preview else X264
-            with Encoder(scratch, format.size, format.rate, frames, x264=x264, captions=captions) as encoder:
+            with Encoder(scratch, format.size, format.rate, frames, x264, captions, _COMMENT) as encoder:
                 _encode(_material(cuts, format, sources), encoder, frames)
             scratch.seek(0)
             with replacing(path) as temporary, temporary.open("wb") as file:
@@ -65,6 +68,15 @@ def render_preview(cut: Cut, path: Path) -> None:
         size = SizeChoice().for_footage(footage.scaler.display_size(footage.first_frame), _PREVIEW_PIXELS)
         rate = playable_rate(footage.rate)
         render([cut], path, Format(size, rate / 2 if rate > _PREVIEW_RATE else rate, preview=True), sources)
+
+
+def is_reel(path: Path) -> bool:
+    """Whether `render` wrote this file."""
+    try:
+        with open_container(path) as container:
+            return container.metadata.get("comment") == _COMMENT
+    except VideoError:
+        return False
 
 
 def _encode(material: Generator[Any, None, None], encoder: Encoder, frames: int) -> None:

@@ -4,15 +4,12 @@ import struct
 from collections import deque
 from collections.abc import Mapping, Sequence
 from fractions import Fraction
-from pathlib import Path
 from types import TracebackType
 from typing import IO, Any, Protocol, Self
 
 import av
 import numpy as np
 
-from avfeat.errors import VideoError
-from avfeat.media.container import open_container
 from avfeat.media.picture import BT709, LIMITED_RANGE
 
 SAMPLE_RATE = 48_000
@@ -20,7 +17,6 @@ X264 = {"preset": "veryfast", "crf": "20"}
 _AAC_FRAME_SAMPLES = 1024
 _INDEX_BYTES, _INDEX_BYTES_PER_PACKET = 8192, 48  # at most: size, duration, offset, chunk and keyframe entries
 _MILLISECOND = Fraction(1, 1000)
-_COMMENT = "Cut by avfeat"
 # FFmpeg's subtitle encoder takes its font and placing from an ASS header.
 _CAPTION_STYLE = (
     b"[Script Info]\nScriptType: v4.00+\n\n[V4+ Styles]\nFormat: Name, Fontname, Fontsize, PrimaryColour, Alignment\n"
@@ -48,12 +44,14 @@ class Encoder:
         frames: int,
         x264: Mapping[str, str] = X264,
         captions: Sequence[Caption] | None = None,
+        comment: str = "",
     ) -> None:
         self.rate, self._captions = rate, deque(captions or ())
         packets = frames + int(frames / rate * SAMPLE_RATE / _AAC_FRAME_SAMPLES) + 2 * len(self._captions)
         room = _INDEX_BYTES + _INDEX_BYTES_PER_PACKET * packets
         self._container = av.open(file, "w", "mp4", container_options={"moov_size": str(room)})
-        self._container.metadata["comment"] = _COMMENT
+        if comment:
+            self._container.metadata["comment"] = comment
         self._video: Any = self._container.add_stream("libx264", rate, dict(x264))
         context = self._video.codec_context
         context.width, context.height = size
@@ -98,12 +96,3 @@ class Encoder:
         with self._container:
             if not error:
                 self._container.mux([*self._video.encode(), *self._audio.encode()])
-
-
-def is_own_output(path: Path) -> bool:
-    """Whether an `Encoder` wrote this file."""
-    try:
-        with open_container(path) as container:
-            return container.metadata.get("comment") == _COMMENT
-    except VideoError:
-        return False

@@ -186,3 +186,9 @@ def test_unchanging_footage_is_not_searched_for_ever(tmp_path, monkeypatch):
     monkeypatch.setattr(choosing.Chooser, "_try", lambda *arguments: tries.append(1) or real(*arguments))
     assert len(choose(tmp_path, {source: [0.9, 0.1] * 1000}).cuts) == 1
     assert len(tries) < 150
+
+
+def test_a_runs_weak_moments_are_no_matches(tmp_path):
+    ranked = [{"start": a, "end": b, "score": s, "query": "run: r"} for a, b, s in ((2, 4, 0.4), (4, 8, 0.1))]
+    scores = write_scores(tmp_path / "s.jsonl", {film(tmp_path / "a.mp4", (1, 8)): [0, 0.4, 0.1, 0]}, moments=ranked)
+    assert spans(avfeat.reel(scores, tmp_path / "cuts.csv", handles=0)) == [("a.mp4", 2, 4)]

@@ -12,8 +12,9 @@ import pytest
 
 import avfeat
 from avfeat.highlights.render import render_preview
+from avfeat.media import synthetic
 from tests.helpers import AVFEAT, SAMPLES, cli, number_of, numbered, sample, tone, write_video
-from tests.highlights.films import film, frames_of, write_scores
+from tests.highlights.films import film, frames_of, spans, write_scores
 
 
 def test_cuts_are_exact_and_sound_is_in_step_across_mixed_sources(tmp_path):
@@ -158,3 +159,12 @@ def test_a_killed_reel_leaves_nothing_behind(tmp_path):
             time.sleep(0.05)
         process.send_signal(signal.SIGKILL)
     assert list(out.iterdir()) == []
+
+
+def test_a_reel_straight_from_a_folder_can_be_made_twice_into_that_folder(tmp_path):
+    synthetic.write_video(tmp_path / "park.mp4", 1)
+    for _ in range(2):
+        reel = avfeat.reel(tmp_path, tmp_path / "best.mp4", prompt="a red ball", min_score=0.2, handles=0)
+        assert spans(reel) == [("park.mp4", *synthetic.highlight_of(1))]
+    assert avfeat.reel(tmp_path, tmp_path / "none.mp4", prompt="a submarine").path is None
+    assert "would replace an input" in cli("reel", tmp_path, "-o", tmp_path / "park.mp4").stderr
