@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from avfeat.highlights.cuts import Cut
     from avfeat.learning.dataset import StoreDataset
     from avfeat.observer import Observer, observing
+    from avfeat.review.server import review
     from avfeat.store import open_store
 
 __version__ = "0.1.0"
@@ -54,6 +55,7 @@ __all__ = [
     "register_dataset",
     "remove",
     "report",
+    "review",
     "score",
     "sync",
     "train",
@@ -71,8 +73,14 @@ _HOMES = {
     "open_store": "avfeat.store",
     "register_dataset": "avfeat.datasets.registry",
     "remove": "avfeat.api.upkeep",
+    "review": "avfeat.review.server",
     "sync": "avfeat.api.upkeep",
 }
+
+# `review` names both a function and a package. A package's first import makes it an attribute here, which would hide
+# the function, so that import is done now (it is empty) and the attribute is dropped.
+import_module("avfeat.review")
+del globals()["review"]
 
 
 def __getattr__(name: str) -> Any:

@@ -31,6 +31,7 @@ class Row:
     where: str  # the file and line, for errors
     delimiter: str
     typed: dict[str, str]  # with those spaces
+    line: int  # the one on which it ends, from 1
 
     def __getitem__(self, column: str) -> str:
         if not (value := self.cells.get(column)):
@@ -76,15 +77,18 @@ class Header:
     lines: int  # how many lines it ends after, a title included
 
 
-def read_table(path: Path, headers: Sequence[Sequence[str]]) -> list[Row]:
-    """Read the rows below the first line that names all the columns of one of `headers`."""
-    text = read_text(path)
+def read_table(path: Path, headers: Sequence[Sequence[str]], text: str | None = None) -> list[Row]:
+    """Read the rows below the first line that names all the columns of one of `headers`.
+
+    `text` is the file's content, if the caller has already read it.
+    """
+    text = read_text(path) if text is None else text
     header = find_header(path, text, headers)
     if not header.spaced:  # The csv module takes a quote for one only if it begins the cell.
         text = re.sub(rf'(?m)(^|{re.escape(header.delimiter)}) +"(?!")', r'\1"', text)
     rows = []
     for line, cells in _records(path, text, header.delimiter, header.spaced):
-        if line > header.lines and (row := _row(header, cells, f"{path}, line {line}")):
+        if line > header.lines and (row := _row(header, cells, path, line)):
             rows.append(row)
     return rows
 
@@ -126,9 +130,9 @@ def _column_name(cell: str) -> str:
     return re.sub(r"\s*[(\[](s|sec|seconds)[)\]]$", "", cell.strip().strip('"').lower())
 
 
-def _row(header: Header, typed: list[str], where: str) -> Row | None:
+def _row(header: Header, typed: list[str], path: Path, line: int) -> Row | None:
     """None for an empty line, a comment, or the header again, as in files that were joined."""
-    columns, cells = header.columns, [cell.strip() for cell in typed]
+    columns, cells, where = header.columns, [cell.strip() for cell in typed], f"{path}, line {line}"
     filled = [cell for cell in cells if cell]
     if not filled or (len(filled) == 1 and filled[0].startswith("#")):
         return None
@@ -138,5 +142,9 @@ def _row(header: Header, typed: list[str], where: str) -> Row | None:
         raise AvfeatError(f"{where}: more cells than the header has. Quote any cell that holds a {header.delimiter!r}.")
     cells += [""] * (len(columns) - len(cells))
     return Row(
-        dict(zip(columns, cells, strict=False)), where, header.delimiter, dict(zip(columns, typed, strict=False))
+        cells=dict(zip(columns, cells, strict=False)),
+        where=where,
+        delimiter=header.delimiter,
+        typed=dict(zip(columns, typed, strict=False)),
+        line=line,
     )

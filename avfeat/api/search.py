@@ -81,23 +81,30 @@ class Search:
         """An empty ranking in memory. Add the videos that `read` gives."""
         return Ranking(self.scorers.for_query, self.scorers.pictures)
 
-    def read(self, scorer: Scorer, ids: Iterable[str] | None = None) -> Iterator[Video]:
-        """Videos with the tracks that `scorer` needs, and those optional ones that the store holds for them."""
+    def tracks(self, scorer: Scorer) -> list[str]:
+        """The tracks to extract for `scorer`."""
+        wants_shots = self._shots and self.videos.store is None and scorer.pictures and not scorer.exact_times
+        return [*scorer.tracks, "shots"] if wants_shots else list(scorer.tracks)
+
+    def read(
+        self, scorer: Scorer, ids: Iterable[str] | None = None, tracks: list[str] | None = None
+    ) -> Iterator[Video]:
+        """Videos with the tracks that `scorer` needs, or `tracks`, and the optional ones that the store holds."""
         store, ids = self.videos.store, list(self.videos.ids if ids is None else ids)
+        tracks = tracks or self.tracks(scorer)
         if store is None:
-            wants_shots = self._shots and scorer.pictures and not scorer.exact_times
-            yield from self.videos.read([*scorer.tracks, "shots"] if wants_shots else scorer.tracks, ids)
+            yield from self.videos.read(tracks, ids)
             return
-        optional = [name for name in scorer.optional_tracks if name in store.specs and name not in scorer.tracks]
+        optional = [name for name in scorer.optional_tracks if name in store.specs and name not in tracks]
         groups = defaultdict(list)
         for video in ids:
             places = store.places(video) if optional else {}
             groups[tuple(name for name in optional if name in places)].append(video)
         if len(groups) > 1:  # Read together once, so that one video that lacks a needed track stops no other.
-            with_needed = {video.id for video in self.videos.read(scorer.tracks, ids)}
+            with_needed = {video.id for video in self.videos.read(tracks, ids)}
             groups = defaultdict(list, {held: [v for v in own if v in with_needed] for held, own in groups.items()})
         for held, own in groups.items():
-            yield from self.videos.read([*scorer.tracks, *held], own)
+            yield from self.videos.read([*tracks, *held], own)
 
     @cached_property
     def scorer(self) -> AnyOf:

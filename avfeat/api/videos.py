@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing
+from copy import copy
 from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -77,6 +78,12 @@ class Videos:
     def failed(self) -> list[Failure]:
         """The videos that `read` has had to leave out so far."""
         return list(self._failed.values())
+
+    def afresh(self) -> "Videos":
+        """The same videos, with no failures on record."""
+        other = copy(self)
+        other._failed = {}
+        return other
 
     def fail(self, failure: Failure) -> None:
         self._failed[failure.id] = failure

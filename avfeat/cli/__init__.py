@@ -25,6 +25,7 @@ COMMANDS = (
     "evaluate",
     "experiment",
     "reel",
+    "review",
     "report",
     "export",
     "info",

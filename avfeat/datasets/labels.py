@@ -41,7 +41,7 @@ def read_labels(
     if rows and len(times := {"start", "end"} & rows[0].cells.keys()) == 1:
         raise AvfeatError(f"{path} has a column `{times.pop()}`, but a span needs both `start` and `end`.")
     rows_of, unknown = _rows_by_video(rows, Names(sources, path.parent), others_allowed)
-    largest = max(map(_score, rows), default=0) or 1.0
+    largest = max(map(row_score, rows), default=0) or 1.0
     spellings: dict[str, str] = {}
     labels = {}
     for video, own in sorted(rows_of.items()):
@@ -94,7 +94,7 @@ def _rows_by_video(rows: list[Row], names: Names, others_allowed: bool) -> tuple
 def _clip_labels(video: str, topic: str, rows: list[Row], times: np.ndarray, largest: float) -> Labels:
     length = float(times[:, 1].max())
     # Of two rows for the same span and query, the later counts: that is how a verdict is changed by adding a row.
-    scores = {(*_span(row, length), row.cells.get("query") and row["query"]): _score(row) / largest for row in rows}
+    scores = {(*_span(row, length), row.cells.get("query") and row["query"]): row_score(row) / largest for row in rows}
     spans = sorted((start, end, score) for (start, end, _), score in scores.items())
     whole = [score for start, end, score in spans if start + length - end <= _END_TOLERANCE_SECONDS]
     windows = defaultdict(list)
@@ -117,19 +117,25 @@ def _is_whole_video(row: Row) -> bool:
     return not row.cells.get("start") and not row.cells.get("end")
 
 
-def _score(row: Row) -> float:
+def row_score(row: Row) -> float:
     """Without a score, a span is a highlight, and a row with no times says that its video has none."""
     if row.cells.get("score") or ("score" in row.cells and "start" not in row.cells):
         return row.number("score")
     return 0.0 if _is_whole_video(row) else 1.0
 
 
-def _span(row: Row, length: float) -> tuple[float, float]:
+def row_span(row: Row) -> tuple[float, float] | None:
+    """A row's start and end; None if it is about the whole video."""
     if _is_whole_video(row):
-        return 0.0, length
+        return None
     start, end = row.seconds("start"), row.seconds("end")
     if end < start:
         raise AvfeatError(f"{row.where}: the span ends ({end:g} s) before it starts ({start:g} s).")
+    return start, end
+
+
+def _span(row: Row, length: float) -> tuple[float, float]:
+    start, end = row_span(row) or (0.0, length)
     if start > length + _END_TOLERANCE_SECONDS:
         raise AvfeatError(
             f"{row.where}: the span starts at {start:g} s, but {row['video']} ends at {length:.2f} s. "

@@ -20,6 +20,8 @@ from avfeat.highlights.spans import best_clips
 from avfeat.highlights.thumbnails import thumbnail
 from avfeat.media.footage import Footage
 from avfeat.observer import Progress, note
+from avfeat.storage import locate
+from avfeat.store.sources import check_source
 
 # These two limits keep a page under about 15 MB.
 MOST_VIDEOS = 20_000
@@ -109,10 +111,10 @@ def _entry(video: ScoredVideo, folder: Path) -> _Entry:
         entry.step = step
     else:
         entry.times = video.times
-    if video.source and Path(video.source).is_file():
-        entry.url = _link(Path(video.source), folder)
-    elif video.source:
-        entry.unreadable = True
+    # A page cannot play from a bucket, since it holds no credentials.
+    if video.source and isinstance(location := locate(video.source), Path):
+        entry.unreadable = not location.is_file()
+        entry.url = "" if entry.unreadable else _link(location, folder)
     return entry
 
 
@@ -121,10 +123,11 @@ def _rounded(values: list[float]) -> list[float]:
 
 
 def _add_pictures(video: ScoredVideo, entry: _Entry) -> None:
-    if not entry.url:
+    if not video.source or entry.unreadable:
         return
     try:
-        with Footage(Path(video.source)) as footage:
+        stored = video.stored_source()
+        with Footage(check_source(stored) if stored else locate(video.source)) as footage:
             for moment in entry.moments:
                 jpeg = thumbnail(footage, (moment.start + moment.end) / 2, _THUMBNAIL_PIXELS)
                 moment.picture = f"data:image/jpeg;base64,{b64encode(jpeg).decode()}"

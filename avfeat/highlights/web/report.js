@@ -42,7 +42,7 @@ function play(video, curve, seconds) {
   $("#dock").hidden = player.node.hidden = false;
   $("#dock .problem").hidden = true;
   if (video.url) player.open(() => ({ url: video.url, start: 0, end: Infinity }), seconds);
-  else showProblem(video.unreadable ? UNREADABLE : "These scores name no video file, so there is nothing to play.");
+  else showProblem(video.unreadable ? UNREADABLE : "This video is not a file on this machine. To watch one in a bucket, run `avfeat review`.");
 }
 
 function closePlayer() {
