@@ -2,31 +2,27 @@
 
 import tempfile
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from avfeat.api.videos import Videos, open_videos
+from avfeat.api.videos import Videos
 from avfeat.datasets.names import Names
 from avfeat.errors import AvfeatError
 from avfeat.files import as_path
 from avfeat.store import Video
 from avfeat.tables import Row
 
-if TYPE_CHECKING:
-    from avfeat.api.scorers import Scorers
-
 _MOST_PIXELS = 1024  # on a picture's longer side; networks take far fewer
 
 
-def example_vector(like: str, feature: str, scorers: "Scorers") -> np.ndarray:
+def example_vector(like: str, feature: str, videos: Videos) -> np.ndarray:
     """`like` is a picture's path, or VIDEO@TIME, where VIDEO is one of the videos being searched or any other file."""
     name, at, time = like.rpartition("@")
     if not at or as_path(like).is_file():
-        return _picture_vector(_read_picture(as_path(like)), feature, scorers)
+        return _picture_vector(_read_picture(as_path(like)), feature, videos)
     cells = {"video": name, "time": time.strip()}
     row = Row(cells, where=f"--like {like}", delimiter=",", typed=cells)
-    seconds, videos = row.seconds("time"), scorers.videos
+    seconds = row.seconds("time")
     sources = {video: str(videos.paths.get(video, "")) for video in videos.ids}
     if known := Names(sources, Path.cwd()).find(row):
         video = _only_video(videos, feature, known)
@@ -34,7 +30,7 @@ def example_vector(like: str, feature: str, scorers: "Scorers") -> np.ndarray:
         return video.features[feature][np.searchsorted(video.times[1:, 0], seconds, "right")]
     if not as_path(name).is_file():
         raise AvfeatError(f"--like {like}: {name} is neither a file nor one of the videos being searched.")
-    return _picture_vector(_read_frame(as_path(name), seconds), feature, scorers)
+    return _picture_vector(_read_frame(as_path(name), seconds), feature, videos)
 
 
 def _check_within(seconds: float, length: float, name: str) -> None:
@@ -76,11 +72,11 @@ def _read_frame(path: Path, seconds: float) -> np.ndarray:
         return footage.still(seconds, _MOST_PIXELS)
 
 
-def _picture_vector(pixels: np.ndarray, feature: str, scorers: "Scorers") -> np.ndarray:
+def _picture_vector(pixels: np.ndarray, feature: str, videos: Videos) -> np.ndarray:
     """The picture is made into a short lossless video, so that it meets the network exactly as frames do."""
     import av
 
-    specs = scorers.videos.specs([feature])
+    specs = videos.specs([feature])
     if specs[feature].imported:
         raise AvfeatError(f"The {feature} features were imported, so --like can only take one of the store's videos.")
     with tempfile.TemporaryDirectory() as folder:
@@ -92,5 +88,5 @@ def _picture_vector(pixels: np.ndarray, feature: str, scorers: "Scorers") -> np.
             for _ in range(2):
                 container.mux(stream.encode(av.VideoFrame.from_ndarray(np.ascontiguousarray(pixels), "rgb24")))
             container.mux(stream.encode())
-        videos = open_videos(path, scorers.features, scorers.weights, scorers.device, like=specs)
-        return _only_video(videos, feature, videos.ids[0]).features[feature][0]
+        example = videos.open_alike(path, specs)
+        return _only_video(example, feature, example.ids[0]).features[feature][0]

@@ -130,7 +130,7 @@ class Scorers:
             from avfeat.api.examples import example_vector
 
             pictures = self.pictures()
-            parts.append(LikeScorer(pictures, example_vector(query.like, pictures.feature, self)))
+            parts.append(LikeScorer(pictures, example_vector(query.like, pictures.feature, self.videos)))
         if query.said:
             from avfeat.search.words import WordsScorer
 

@@ -79,6 +79,10 @@ class Videos:
         """The videos that `read` has had to leave out so far."""
         return list(self._failed.values())
 
+    def open_alike(self, inputs: PathLike, specs: Mapping[str, Spec]) -> "Videos":
+        """Other videos, whose features are made with the same cards, weights and device."""
+        return open_videos(inputs, self._features, self._weights, self._device, like=specs)
+
     def afresh(self) -> "Videos":
         """The same videos, with no failures on record."""
         other = copy(self)

@@ -17,6 +17,7 @@ from avfeat.learning.examples import Inputs
 from avfeat.learning.inference import Detector
 from avfeat.learning.method import Method
 from avfeat.learning.models import Model, built_in_model, find_model
+from avfeat.learning.prefixes import under
 from avfeat.learning.settings import convert
 from avfeat.observer import note
 from avfeat.store import Spec
@@ -132,12 +133,3 @@ def save_tensors(path: Path, tensors: Mapping[str, Tensor], notes: object = None
     # Copies, because safetensors refuses tensors that share memory, as tied weights do.
     plain = {name: tensor.detach().to("cpu", copy=True).contiguous() for name, tensor in tensors.items()}
     write_bytes(path, safetensors.torch.save(plain, {"notes": msgspec.json.encode(notes).decode()}))
-
-
-def under(tensors: Mapping[str, Tensor], prefix: str) -> dict[str, Tensor]:
-    """The tensors whose names start with `prefix`, without it."""
-    return {name.removeprefix(prefix): tensor for name, tensor in tensors.items() if name.startswith(prefix)}
-
-
-def prefixed(tensors: Mapping[str, Tensor], prefix: str) -> dict[str, Tensor]:
-    return {prefix + name: tensor for name, tensor in tensors.items()}

@@ -16,7 +16,8 @@ from avfeat.files import key_of, write_json_lines
 from avfeat.learning.examples import Corpus
 from avfeat.learning.method import Epoch, Stage, Task
 from avfeat.learning.plan import Plan
-from avfeat.learning.run import CHECKPOINT, LOG, WEIGHTS, prefixed, save_tensors, under
+from avfeat.learning.prefixes import prefixed, under
+from avfeat.learning.run import CHECKPOINT, LOG, WEIGHTS, save_tensors
 from avfeat.observer import Progress
 
 CHECKPOINT_SECONDS = 20.0

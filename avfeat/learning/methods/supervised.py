@@ -15,7 +15,7 @@ from avfeat.learning.adaptation import BASELINES, Adaptation, adapt_by_baseline,
 from avfeat.learning.examples import collate
 from avfeat.learning.inference import BatchPrediction, Detector
 from avfeat.learning.method import Method, Stage, Task
-from avfeat.learning.run import prefixed, under
+from avfeat.learning.prefixes import prefixed, under
 from avfeat.learning.settings import Amount, GradientSettings, Settings, Share, Whole
 from avfeat.networks.clips import Clips, clip_mean
 from avfeat.networks.look_alikes import toward_look_alikes
