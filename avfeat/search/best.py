@@ -11,7 +11,8 @@ from avfeat.search.results import Moment, Result
 from avfeat.search.scorer import Scorer
 from avfeat.search.table import ClipTable
 
-_SLACK_LOGITS = 0.2  # Ceilings from an index's rounded vectors may be too low by about half of this.
+_SLACK_LOGITS = 0.1  # Ceilings from an index's rounded vectors may be too low by about a quarter of this.
+_MOST_NEAR_TIES = 200  # Past this many videos beyond the list's length, near ties are no longer looked into.
 _FIRST_BATCH, _LARGEST_BATCH = 16, 256
 
 
@@ -51,11 +52,12 @@ def best_by_ceilings(
 ) -> list[Moment]:
     """Score videos from the most promising down, until none of the rest could make the list."""
     order = np.argsort(-ceilings, kind="stable")
-    limits = logit(ceilings[order]) + _SLACK_LOGITS
+    limits = logit(ceilings[order])
+    limits[: top + _MOST_NEAR_TIES] += _SLACK_LOGITS
     best: list[Moment] = []
     done, size = 0, _FIRST_BATCH
     while True:
-        needed = logit(best[-1].score if len(best) == top else min_score)
+        needed = logit(best[-1].score) + 1e-6 if len(best) == top else logit(min_score)
         batch = order[done : done + size][limits[done : done + size] >= needed]
         if not len(batch):
             return best

@@ -17,8 +17,8 @@ _ORDINARY = 0.6
 _PICTURE_STRENGTH, _SOUND_STRENGTH, _MIDDLE = 0.5, 0.05, 0.3  # chosen on YouTube Highlights' training videos
 _STRENGTH_SECONDS = 3.0
 _LONGEST_WITH_A_MIDDLE = 600.0  # seconds. A longer recording has no build-up to one event, so its middle counts less.
-_LIVELY, _MOST_LIVELY = 25.0, 1.5  # per unit of cosine, and the limit either way
-_MOTION, _ORDINARY_MOTION, _MOST_MOTION = 0.35, 0.01, 0.06  # per doubling; more than the most is shaking or a cut
+_LIVELY, _MOST_LIVELY = 35.0, 1.5  # per unit of cosine, and the limit either way
+_MOTION, _ORDINARY_MOTION, _MOST_MOTION = 0.35, 0.01, 0.04  # per doubling; more than the most is shaking or a cut
 _REJECTED = 6.0
 _FILLER = 250.0
 _SAME_PICTURE = 0.9995  # the cosine between two clips' features when nothing has moved
@@ -110,12 +110,13 @@ def _ramp(values: np.ndarray, fine: float, bad: float) -> np.ndarray:
 
 
 def _faults(quality: dict[str, np.ndarray]) -> np.ndarray:
-    """From 0 for a usable picture to 1 for a dark, blank, blurred or frozen one."""
+    """From 0 for a usable picture to 1 for a dark, blank, blurred or frozen one. Burnt-out whites count less."""
     dark = _ramp(quality["brightness"], fine=0.28, bad=0.14)
     blank = np.maximum(_ramp(quality["contrast"], fine=0.05, bad=0.02), _ramp(quality["flatness"], fine=0.7, bad=0.85))
-    blurred = _ramp(quality["sharpness"], fine=0.27, bad=0.18)
+    blurred = _ramp(quality["sharpness"], fine=0.24, bad=0.17)
     frozen = _ramp(quality["change"], fine=0.012, bad=0.006)
-    return np.max([dark, blank, blurred, frozen], axis=0)
+    burnt_out = (quality["brightness"] > 0.99) * _ramp(quality["flatness"], fine=0.3, bad=1.0) / 2
+    return np.max([dark, blank, blurred, frozen, burnt_out], axis=0)
 
 
 def _motion(quality: dict[str, np.ndarray], times: np.ndarray) -> np.ndarray:
