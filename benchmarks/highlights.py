@@ -1,4 +1,4 @@
-"""The label-free scorer on prepared datasets: python -m benchmarks.highlights YOUTUBE_STORE TVSUM_STORE TVSUM_ANNOTATIONS
+"""The label-free scorer on prepared datasets: python -m benchmarks.highlights YOUTUBE TVSUM TVSUM_ANNOTATIONS
 
 Its weights were chosen on YouTube Highlights' training videos. TVSum has no part in that, so all of it is judged.
 """

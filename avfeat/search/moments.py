@@ -24,20 +24,27 @@ def spans_of(video: Video, scores: np.ndarray, most_seconds: float = np.inf) -> 
     shots = _Shots(video)
     logits, shot, times = logit(scores).tolist(), shots.of_clips.tolist(), video.times.tolist()
     free, spans = (scores > 0).tolist(), []
+    shortest = (times[0][1] - times[0][0]) / 2  # A video's last clip may be too short to stand alone.
 
     def logit_beside(peak: int, clip: int) -> float:
         return logits[clip] if 0 <= clip < len(logits) and shot[clip] == shot[peak] else -np.inf
+
+    def is_sliver(first: int, last: int) -> bool:
+        return times[last][1] - times[first][0] < shortest
 
     for peak in np.argsort(-scores, kind="stable").tolist():
         if not free[peak]:
             continue
         on_a_slope = max(logit_beside(peak, peak - 1), logit_beside(peak, peak + 1)) > logits[peak]
-        if on_a_slope and most_seconds == np.inf:  # It is the edge of a better moment.
+        if on_a_slope and (most_seconds == np.inf or is_sliver(peak, peak)):  # It is the edge of a better moment.
             continue
         floor = max(logits[peak] - _MATCH_DROP, 0) if logits[peak] >= 0 else logits[peak] - _OTHER_DROP
         first = last = peak
-        while times[last][1] - times[first][0] < most_seconds:
-            sides = [clip for clip in (first - 1, last + 1) if logit_beside(peak, clip) >= floor and free[clip]]
+        while True:
+            sides = [clip for clip in (first - 1, last + 1) if logit_beside(peak, clip) > -np.inf and free[clip]]
+            if not is_sliver(first, last):
+                has_room = times[last][1] - times[first][0] < most_seconds
+                sides = [clip for clip in sides if logits[clip] >= floor and (has_room or is_sliver(clip, clip))]
             if not sides:
                 break
             better = max(sides, key=logits.__getitem__)
