@@ -1,5 +1,7 @@
 """Each backbone, as the engines run it, against its reference library on the same pixels and samples."""
 
+import av
+import msgspec
 import numpy as np
 import pytest
 import torch
@@ -7,14 +9,16 @@ from PIL import Image, ImageDraw
 from torch import nn
 
 import avfeat
-from avfeat.backbones.catalog import backbone_card
+from avfeat.backbones.catalog import as_stored, backbone_card
 from avfeat.backbones.weights import find_checkpoint
 from avfeat.engines.choice import load_engine
 from avfeat.engines.eager import EagerEngine
 from avfeat.engines.hardware import Hardware, input_shape
 from avfeat.engines.openvino import OpenVinoEngine, has_bf16
+from avfeat.media.picture import Orientation, Scaler
+from avfeat.store import Spec
 from benchmarks.seeded import write_checkpoint
-from tests.helpers import cosines, write_video
+from tests.helpers import cosines, scene, write_video
 
 NAMES = ["clip", "whisper", "slowfast", "resnet3d34", "resnet3d34-2017", "resnet3d18", "panns"]
 CPU = Hardware(["cpu"], 2, "fp32")
@@ -179,3 +183,21 @@ def test_another_open_clip_model_matches_open_clip(tmp_path, model, tag):
     inputs = inputs_for(input_shape(card, 2))
     expected = theirs.encode_image(torch.stack([preprocess(Image.fromarray(x[0])) for x in inputs]))
     np.testing.assert_allclose(card.module().build(card, path)(torch.from_numpy(inputs)), expected, atol=1e-4)
+
+
+def test_resnet3d18_sees_what_torchvision_would():
+    from torchvision.models.video import R3D_18_Weights
+
+    picture, card = scene(320, 180), backbone_card("resnet3d18")
+    pixels = Scaler(None, Orientation()).square(av.VideoFrame.from_ndarray(picture), card.input.resize)
+    found = normalised(pixels[None, None], card.options["mean"], card.options["std"])
+    expected = R3D_18_Weights.KINETICS400_V1.transforms()(torch.from_numpy(picture).permute(2, 0, 1)[None, None])
+    assert (found - expected).abs().mean() < 0.03
+
+
+def test_resnet3d18_keeps_its_first_rule_for_stores_and_runs_made_with_it():
+    card = backbone_card("resnet3d18")
+    first = {"rule": "frame-windows", "short_side": 128, "crop": 112, "frames": 16, "rate": 15}
+    stored = Spec("resnet3d18", "picture", 512, "", first | card.options, "2 s", "av")
+    assert msgspec.to_builtins(as_stored(card, stored).input) == first
+    assert as_stored(card, None).input.squash

@@ -14,18 +14,29 @@ from avfeat.cards import Weights
 from avfeat.errors import AvfeatError
 
 
-@pytest.fixture
-def served(tmp_path, monkeypatch):
+class RefusingAnonymousClients(http.server.SimpleHTTPRequestHandler):
+    """Refuses a client that sends only its HTTP library's name, as Zenodo has been reported to."""
+
+    def do_GET(self):
+        if self.headers["User-Agent"].startswith("avfeat/"):
+            super().do_GET()
+        else:
+            self.send_error(403)
+
+
+@pytest.fixture(params=["panns", "sounds"])
+def served(tmp_path, monkeypatch, request):
     """A card whose weights lie on a server of this test's own."""
     monkeypatch.setenv("AVFEAT_CACHE", str(tmp_path / "cache"))
     monkeypatch.setenv("NO_PROXY", "127.0.0.1")
     (tmp_path / "w.pth").write_bytes(b"weights")
-    handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=tmp_path)
+    handler = functools.partial(RefusingAnonymousClients, directory=tmp_path)
     with http.server.HTTPServer(("127.0.0.1", 0), handler) as server:
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         url = f"http://127.0.0.1:{server.server_port}/w.pth"
         yield replace(
-            backbone_card("panns"), weights=Weights("w.pth", url=url, sha256=hashlib.sha256(b"weights").hexdigest())
+            backbone_card(request.param),
+            weights=Weights("w.pth", url=url, sha256=hashlib.sha256(b"weights").hexdigest()),
         )
         server.shutdown()
 
