@@ -31,7 +31,7 @@ class Row:
     where: str  # the file and line, for errors
     delimiter: str
     typed: dict[str, str]  # with those spaces
-    line: int  # the one on which it ends, from 1
+    line: int = 0  # the one on which it ends, from 1
 
     def __getitem__(self, column: str) -> str:
         if not (value := self.cells.get(column)):

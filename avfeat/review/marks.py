@@ -171,8 +171,10 @@ def _line(mark: Mark, contents: _Contents) -> str:
     score = contents.top_score if mark.keep else 0
     cells = {"video": as_text(mark.video), "start": number(mark.start), "end": number(mark.end), "score": number(score)}
     # Unquoted, a name's leading space could be taken for part of the delimiter.
-    quoting = csv.QUOTE_ALL if mark.video.startswith(" ") else csv.QUOTE_MINIMAL
+    spaced = mark.video.startswith(" ")
     line = io.StringIO()
-    writer = csv.writer(line, delimiter=header.delimiter, lineterminator="\n", quoting=quoting)
+    writer = csv.writer(
+        line, delimiter=header.delimiter, lineterminator="\n", quoting=csv.QUOTE_ALL if spaced else csv.QUOTE_MINIMAL
+    )
     writer.writerow(cells.get(column, "") for column in header.columns)
     return line.getvalue()

@@ -58,7 +58,7 @@ def save_detector(session: Session) -> str:
         store = session.search.videos.store
         place = _make_store(session, Path(scratch, "features")) if store is None else store.path
         path = _unused(session.marks.path.parent, "detector", "")
-        training = train(place, path, labels=labels)
+        training = train(str(place), path, labels=labels)
     return f"Wrote {path}. {training.verdict} Pass it as --run to find, score, reel or review."
 
 
