@@ -11,10 +11,11 @@ from avfeat.highlights.inspection import ENVELOPE_RATE, Inspection
 
 _PROBES = 12  # frames of the new shot that are looked for in each chosen one
 _CONTRAST_FLOOR = 8.0  # levels; keeps the noise of a plain frame from counting as its picture
-_ALIKE = 0.9  # correlation
+_ALIKE = 0.75  # correlation
 # In standard deviations, in every cell: so a small player who moves before a fixed camera makes another picture.
 _SAME = 0.42
 _MOST_OF_THEM = 0.7
+_UNCOVERED = 0.8  # the least share of a copy that a logo or subtitles leave as it was
 _LEAST_IN_STEP, _STEP_SECONDS = 6, 0.09
 _SILENT, _SAME_SOUND, _LEAST_SOUND_SECONDS = 1e-3, 0.85, 1.0
 
@@ -66,10 +67,12 @@ def likeness(new: Shot, chosen: Shot) -> Likeness:
         their_energy, our_energy = (theirs**2).sum(axis=1), (ours**2).sum(axis=1)
         nearest = np.argmax(2 * products - their_energy, axis=1)
         similar = products[np.arange(len(probes)), nearest] > _ALIKE * np.sqrt(our_energy * their_energy[nearest])
-        if _in_step(new.times[probes][similar], chosen.times[nearest][similar]):
+        differences = np.abs(ours - theirs[nearest])
+        mostly_same = similar & (np.mean(differences < _SAME / 2, axis=1) > _UNCOVERED)
+        if _in_step(new.times[probes][mostly_same], chosen.times[nearest][mostly_same]):
             return Likeness.SAME
         alike |= similar
-        matched = np.abs(ours - theirs[nearest]).max(axis=1) < _SAME
+        matched = differences.max(axis=1) < _SAME
         same |= matched
         if matched.any():
             telling |= matched & chosen.moving[nearest]
