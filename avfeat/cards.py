@@ -86,7 +86,7 @@ class Input(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True)
 
 class BackboneCard(Struct, frozen=True, forbid_unknown_fields=True, tag="backbone", tag_field="kind"):
     name: str
-    builder: str  # a module, or a .py file beside the card: see docs/features.md for what it defines
+    builder: str  # a module, or a .py file beside the card: docs/architecture.md and docs/tracks.md say what it defines
     input: Input
     output: Literal["clips", "rows", "events"] = "clips"  # one vector per clip; vectors with their own times; events
     width: Annotated[int, Meta(ge=0, le=1 << 20)] = 0  # of a vector

@@ -49,7 +49,10 @@ def extraction(command: Any) -> Any:
     for option in reversed(
         [
             pipeline,
-            features("clip, slowfast, resnet3d34, resnet3d18, panns, whisper, clip:MODEL/TAG, or a card's .toml file."),
+            features(
+                "clip, slowfast, resnet3d34, resnet3d18, panns, whisper, shots, words, sounds, hf:OWNER/NAME, "
+                "clip:MODEL/TAG, or a card's .toml file."
+            ),
             weights,
             device,
             click.option("--decoder", type=click.Choice(["av", "decord", "nvdec"]), help="[default: av]"),
