@@ -1,8 +1,10 @@
 import shutil
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from itertools import chain
 from pathlib import Path
+from typing import Literal
 
 from avfeat.cards import feature_names
 from avfeat.datasets import exporting
@@ -10,12 +12,13 @@ from avfeat.datasets.choice import choose_split
 from avfeat.datasets.layouts import USUAL_LAYOUTS
 from avfeat.datasets.registry import definition_of
 from avfeat.datasets.streams import CONTENTS, UNFINISHED
-from avfeat.errors import AvfeatError, choose, some
-from avfeat.files import PathLike, as_path, holds_other_files, writing
+from avfeat.errors import AvfeatError, UsageError, choose, some
+from avfeat.files import PathLike, holds_other_files, write_json, writing
 from avfeat.observer import Progress
+from avfeat.storage import StorageError, locate
 from avfeat.store import Store, Video, open_store
 
-LAYOUTS = tuple(USUAL_LAYOUTS)
+LAYOUTS = (*USUAL_LAYOUTS, "parquet", "srt", "vtt")
 
 
 @dataclass(frozen=True)
@@ -23,8 +26,9 @@ class Export:
     path: Path
     videos: int
     queries: int = 0
-    advice: list[str] = field(default_factory=list)  # settings to change in the other project
-    failed: dict[str, str] = field(default_factory=dict)  # id to cause
+    advice: list[str] = field(default_factory=list)  # such as the settings to change in the other project
+    failed: dict[str, str] = field(default_factory=dict)  # id to cause, of the videos that were left out
+    missing: list[str] = field(default_factory=list)  # videos whose files are gone; their features were written
 
 
 def export(
@@ -36,13 +40,25 @@ def export(
     split: str | None = None,
     weights: Mapping[str, PathLike] | None = None,
 ) -> Export:
-    """Write a store's features in the layout that Moment-DETR, UMT or Lighthouse reads."""
+    """Write a store as Moment-DETR, UMT or Lighthouse reads it, as Parquet tables, or its transcripts as subtitles."""
     choose("layout", layout, LAYOUTS)
-    opened, root = open_store(store), as_path(output)
+    opened, root = open_store(store), locate(output)
+    if not isinstance(root, Path):
+        raise UsageError("export writes to a local folder. Copy that to the bucket afterwards.")
+    if split and layout not in USUAL_LAYOUTS:
+        raise UsageError(f"--split divides annotation files, and the {layout} layout has none.")
     names = [choose("feature", name, opened.specs) for name in feature_names(features)] or list(opened.specs)
     if holds_other_files(root) and not (root / CONTENTS).exists() and not (root / UNFINISHED).exists():
         raise AvfeatError(f"{root} exists and is not an earlier export. Give -o a new or empty folder.")
-    return _for_project(opened, root, layout, names, split, weights or {})
+    if layout == "parquet":
+        result = _as_tables(opened, root, names)
+    elif layout in USUAL_LAYOUTS:
+        result = _for_project(opened, root, layout, names, split, weights or {})
+    else:
+        result = _as_subtitles(opened, root, "srt" if layout == "srt" else "vtt")
+    result.failed.update({f"shard {name}": reason for name, reason in opened.unreadable_shards.items()})
+    result.missing.extend(entry.id for entry in opened.entries() if _is_gone(entry.source.path))
+    return result
 
 
 def _for_project(
@@ -57,33 +73,70 @@ def _for_project(
         raise AvfeatError(f"The {project} layout needs picture features, and none of {some(names)} is one.")
     layout, lists = layouts[project], choose_split(dataset, split).videos if dataset or split else None
     arrangement = layout.arrange(pictures, sounds)
-    failed, queries, text_advice = dict[str, str](), 0, list[str]()
-    with _staging(root) as staged:
-        videos = _read(store, list(dataset.videos if dataset else store), list(arrangement.streams), failed)
-        times, advice = exporting.write_features(videos, arrangement.streams, staged, failed)
+    queries, text_advice = 0, list[str]()
+    with _staging(root) as folder:
+        videos = _with_all(store, list(dataset.videos if dataset else store), list(arrangement.streams), folder.failed)
+        times = exporting.write_features(videos, arrangement.streams, folder)
         if dataset and lists:
-            exporting.write_annotations(layout, dataset, lists, times, staged)
+            exporting.write_annotations(layout, dataset, lists, times, folder.root)
         if dataset and layout.text:
-            queries, text_advice = exporting.write_queries(layout.text, store, dataset, times, staged, weights)
-    return Export(root, len(times), queries, advice=[*arrangement.advice, *advice, *text_advice], failed=failed)
+            queries, text_advice = exporting.write_queries(layout.text, store, dataset, times, folder.root, weights)
+        advice = [*arrangement.advice, *text_advice, *folder.list_shortened()]
+    return Export(root, len(times), queries, advice, folder.failed)
 
 
-def _read(store: Store, videos: Sequence[str], names: list[str], failed: dict[str, str]) -> Iterator[Video]:
+def _as_tables(store: Store, root: Path, names: list[str]) -> Export:
+    from avfeat.datasets.parquet import write_tables
+
+    lacking = store.lacking(names)
+    partial = (store.read(video, [name for name in names if name in store.places(video)]) for video in lacking)
+    with _staging(root) as folder:
+        videos = _with_progress(chain(store.scan(names), partial), len(store))
+        count = write_tables(videos, {name: store.specs[name] for name in names}, folder.root)
+    advice = f"{len(lacking)} videos lack some tracks ({some(lacking, 3)}). videos.parquet lists those that each has."
+    return Export(root, count, advice=[advice] if lacking else [])
+
+
+def _as_subtitles(store: Store, root: Path, format: Literal["srt", "vtt"]) -> Export:
+    if exporting.WORDS not in store.specs:
+        raise AvfeatError(f"{store.path} has no transcripts. Add them with `avfeat extract --features words`.")
+    ids = list(store)
+    with _staging(root) as folder:
+        count = exporting.write_subtitles(_with_all(store, ids, [exporting.WORDS], folder.failed), ids, format, folder)
+        advice = folder.list_shortened()
+    if silent := len(ids) - count - len(folder.failed):
+        advice.append(f"Nothing is said in the other {silent}.")
+    return Export(root, count, advice=advice, failed=folder.failed)
+
+
+def _with_all(store: Store, videos: Sequence[str], names: list[str], failed: dict[str, str]) -> Iterator[Video]:
     """The videos that have all of `names`. The others are added to `failed`."""
     for video in videos:
         if video not in store:
             failed[video] = "it is no longer in the store"
-        elif lacking := [name for name in names if name not in store.places(video)]:
-            failed[video] = f"it has no {some(lacking)} features"
+        elif lacking := sorted(set(names) - store.places(video).keys()):
+            failed[video] = f"it has no {some(lacking)} features; extract them, or choose with --features"
     whole = [video for video in videos if video not in failed]
-    with Progress("Exporting", len(whole)) as progress:
-        for done, read in enumerate(store.read_all(whole, names), 1):
-            yield read
-            progress.update(done, f"{done}/{len(whole)} videos")
+    return _with_progress(store.scan(names, whole), len(whole))
+
+
+def _with_progress(videos: Iterable[Video], total: int) -> Iterator[Video]:
+    with Progress("Exporting", total) as progress:
+        for done, video in enumerate(videos, 1):
+            yield video
+            progress.update(done, f"{done}/{total} videos")
+
+
+def _is_gone(source: str) -> bool:
+    """Imported features never had a file."""
+    try:
+        return bool(source) and not locate(source).stat()
+    except (OSError, StorageError):
+        return True
 
 
 @contextmanager
-def _staging(root: Path) -> Iterator[Path]:
+def _staging(root: Path) -> Iterator[exporting.Folder]:
     """A hidden folder to write in. Its files move into `root` once all are written, so a killed export shows none."""
     staged = root / ".avfeat-export"
     with writing(root):
@@ -91,7 +144,9 @@ def _staging(root: Path) -> Iterator[Path]:
         staged.mkdir(parents=True)
         (root / UNFINISHED).write_text("This export is running, or was interrupted. Run `avfeat export` again.\n")
         try:
-            yield staged
+            yield exporting.Folder(staged)
+            if not (root / CONTENTS).exists() and not (staged / CONTENTS).exists():
+                write_json(staged / CONTENTS, {})
             _move_into(staged, root)
         finally:
             shutil.rmtree(staged, ignore_errors=True)

@@ -12,6 +12,7 @@ from avfeat.datasets.targets import fit_to_video
 from avfeat.errors import AvfeatError, UsageError, some
 from avfeat.files import PathLike, as_path
 from avfeat.observer import note
+from avfeat.storage import Location, locate
 from avfeat.store import Store
 from avfeat.store.failures import read_failures
 from avfeat.store.labels import Dataset, Labels, read_dataset, write_dataset
@@ -22,7 +23,7 @@ _LENGTH_TOLERANCE_SECONDS = 2.0
 
 @dataclass(frozen=True)
 class Preparation:
-    path: Path
+    path: Location
     dataset: Dataset
     missing: list[str]
     failed: dict[str, str]  # id to cause, lengths that disagree with the labels included
@@ -66,7 +67,7 @@ def prepare(
         raise UsageError("Pass either --videos, to extract features, or --published, to import them.")
     if published and (used := [key for key, value in extraction.items() if value]):
         raise UsageError(f"--{used[0].replace('_', '-')} applies to --videos, not to --published.")
-    store, root = as_path(output), as_path(videos or published or "")
+    store, root = locate(output), as_path(videos or published or "")
     if not root.is_dir():
         raise AvfeatError(f"{root} is not a folder.")
     old = read_dataset(store) if is_store(store) else None
@@ -92,7 +93,7 @@ def prepare(
     if given:
         unknown = [video for video in given.train + given.val + given.test if video not in read.labels]
         left_out |= dict.fromkeys(unknown, MISSING)
-    result = Dataset(dataset, _labels_to_keep(read, left_out, Store(store)), named, left_out)
+    result = Dataset(dataset, _labels_to_keep(read, left_out, Store(store, skip_damaged=True)), named, left_out)
     if published and any(labels.queries or labels.title for labels in result.videos.values()):
         from avfeat.datasets.query_features import import_text, texts_of
 
@@ -119,7 +120,7 @@ def _extract(
     definition: Definition,
     annotations: Path,
     root: Path,
-    path: Path,
+    path: Location,
     overwrite: bool,
     drop_conflicting: bool,
     options: Mapping[str, Any],
@@ -130,13 +131,13 @@ def _extract(
     from avfeat.media.probe import frame_rate
 
     file_of = by_dataset_id(root)
-    known = (old.videos if (old := read_dataset(path)) else {}) if is_store(path) else {}
-    before = Store(path) if is_store(path) else None
+    before = Store(path, skip_damaged=True) if is_store(path) else None
+    known = before.dataset.videos if before is not None and before.dataset else {}
 
     def rate_of(video: str) -> float | None:
         """Measuring a rate reads the whole file, so a stored video keeps the one that it has."""
         file = file_of(video)
-        stored = before.entry(video) if before and video in known and video in before else None
+        stored = before.entry(video) if before is not None and video in known and video in before else None
         if stored and (not file or stored.source.looks_unchanged(file)):
             return known[video].fps
         return frame_rate(file) if file else None
@@ -160,7 +161,7 @@ def _extract(
     )
     if result.dropped:
         note(f"Dropped {result.dropped}.")
-    store, failures, left_out = Store(path), read_failures(path), {}
+    store, failures, left_out = Store(path, skip_damaged=True), read_failures(path), {}
     for video, labels in read.labels.items():
         if video in failures:
             left_out[video] = failures[video].cause

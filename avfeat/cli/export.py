@@ -3,21 +3,34 @@ from typing import Any
 import click
 
 import avfeat
-from avfeat.cli import options, printing
+from avfeat.cli import json_lines, options, printing
+from avfeat.errors import some
+from avfeat.observer import note
 
 
 @click.command()
 @click.argument("store")
-@click.option("--layout", required=True, type=click.Choice(["moment-detr", "umt", "lighthouse"]))
+@click.option(
+    "--layout", required=True, type=click.Choice(["moment-detr", "umt", "lighthouse", "parquet", "srt", "vtt"])
+)
 @options.output("DIR", "The folder to write.")
 @options.features("Export only these.")
-@click.option("--split", metavar="NAME", help="The split by which annotation files are divided.")
+@click.option("--split", metavar="NAME", help="The split by which a dataset's annotation files are divided.")
 @options.weights
+@json_lines.option
 def command(**arguments: Any) -> None:
-    """Write a store's features in another project's layout."""
+    """Write a store in another project's layout or as Parquet tables, or its transcripts as subtitles."""
     result = avfeat.export(**options.given(arguments))
+    printing.summary(**vars(result))
     queries = f" and {result.queries} queries" if result.queries else ""
     printing.say(f"Wrote {result.videos} videos{queries} to {result.path}")
     for line in result.advice:
         printing.say(line)
+    if result.missing:
+        note(
+            f"The files of {len(result.missing)} videos are missing: {some(result.missing, 20)}. "
+            "Their stored features were written. `avfeat store sync` follows moved files and drops deleted ones."
+        )
     printing.exit_if_failed(result.failed)
+    if result.missing:
+        raise click.exceptions.Exit(printing.SOME_FAILED)

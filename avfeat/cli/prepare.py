@@ -29,6 +29,8 @@ def command(**arguments: Any) -> None:
     printing.say(
         f"Default split {dataset.default_split}: {len(split.train)} train, {len(split.val)} val, {len(split.test)} test"
     )
+    if not split.train:
+        note("That split has no training videos. To train, add their annotations, or name a fold: --split fold0.")
     if result.aligned:
         note(f"A row or two were added or cut to fit the labels: {some(result.aligned)}.")
     if result.missing:

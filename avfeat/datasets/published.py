@@ -11,6 +11,7 @@ from avfeat.datasets.streams import Stream, find_streams
 from avfeat.errors import AvfeatError, VideoError
 from avfeat.files import key_of
 from avfeat.observer import Progress, note
+from avfeat.storage import Location
 from avfeat.store import Entry, Source, Spec, Store, Video, writer
 from avfeat.store.update import Update
 
@@ -26,7 +27,7 @@ class Imported:
 
 
 def import_features(
-    definition: Definition, read: Annotations, root: Path, path: Path, overwrite: bool, drop_conflicting: bool
+    definition: Definition, read: Annotations, root: Path, path: Location, overwrite: bool, drop_conflicting: bool
 ) -> Imported:
     streams = find_streams(root)
     specs = {name: _spec(root, name, stream, list(read.labels)) for name, stream in streams.items()}
