@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from avfeat.api.search import Search
 from avfeat.datasets.choice import choose_split
@@ -12,7 +13,12 @@ from avfeat.highlights.scores import ScoredVideo
 from avfeat.metrics.moments import MOST_WINDOWS
 from avfeat.observer import Progress
 from avfeat.search.results import Detection, Result
+from avfeat.search.scorer import Scorer
+from avfeat.store import Spec, Store
 from avfeat.store.labels import Dataset, Query
+
+if TYPE_CHECKING:
+    from avfeat.engines.text import TextStates
 
 _GUESS_OVERLAP = 0.7  # A benchmark takes ten guesses per query, and near misses are worth a second try.
 
@@ -36,36 +42,54 @@ def _asks_own_queries(search: Search) -> bool:
 
 def _own_query_results(search: Search, ids: Sequence[str]) -> Iterator[tuple[Query, Result]]:
     """Each query's ten best guesses however weak, since every query is known to hold somewhere."""
-    from avfeat.datasets.query_features import query_features, text_feature
+    from avfeat.datasets.query_features import query_features
 
     store, run = search.videos.store, search.run
     assert store is not None and store.dataset
     labels = store.dataset.videos
     queries = {video: labels[video].queries for video in ids if video in labels and labels[video].queries}
     flat = [query for own in queries.values() for query in own]
-    if run:
-        from avfeat.learning.scoring import check_specs, query_scorer
-
-        check_specs(run, store.specs, store.path)
-        specs = run.record.specs
-    elif (name := text_feature(search.scorers.features or store.specs)) in store.specs:
-        specs = {name: store.specs[name]}
-    else:
-        raise AvfeatError(
-            f"Scoring queries without a run needs CLIP features, and {store.path} has {some(store.specs)}. "
-            "Prepare it with clip, or train --model moments."
-        )
+    specs = _specs_to_read(search, store)
     features = iter(query_features(store, flat, search.scorers.weights, specs))
     texts = {video: [next(features) for _ in own] for video, own in queries.items()}
     trained_on = {*run.record.videos.train, *run.record.videos.val} if run else set()
     with Progress("Scoring", len(queries)) as progress:
         for done, video in enumerate(search.videos.read(list(specs), list(queries)), 1):
             for query, text in zip(queries[video.id], texts[video.id], strict=True):
-                scorer = query_scorer(run, text, _GUESS_OVERLAP) if run else search.scorers.grounding(text.embedding)
-                result = scorer.score(video)
+                result = _scorer(search, text).score(video)
                 moments = tuple(replace(moment, query=query.text) for moment in result.moments[:MOST_WINDOWS])
                 yield query, replace(result, moments=moments, detection=Detection(trained_on=video.id in trained_on))
             progress.update(done, f"{done}/{len(queries)} videos")
+
+
+def _specs_to_read(search: Search, store: Store) -> dict[str, Spec]:
+    """The run's features, or without one the feature that shares a space with text."""
+    from avfeat.datasets.query_features import encoder_for, text_feature
+
+    if search.run:
+        from avfeat.learning.scoring import check_specs
+
+        check_specs(search.run, store.specs, store.path)
+        return search.run.record.specs
+    name, remedy = text_feature(search.scorers.features or store.specs), "train --model moments and pass --run"
+    if name not in store.specs:
+        raise AvfeatError(
+            f"Queries need CLIP features, and {store.path} has {some(store.specs)}. Add clip, or {remedy}."
+        )
+    specs = {name: store.specs[name]}
+    if specs[name].width != (width := encoder_for(specs, search.scorers.weights).card.width):
+        raise AvfeatError(
+            f"The imported {name} features are {specs[name].width} wide, not {width}. To use them, {remedy}."
+        )
+    return specs
+
+
+def _scorer(search: Search, text: "TextStates") -> Scorer:
+    if not search.run:
+        return search.scorers.grounding(text.embedding)
+    from avfeat.learning.scoring import query_scorer
+
+    return query_scorer(search.run, text, _GUESS_OVERLAP)
 
 
 def as_submission(search: Search, lines: Iterable[ScoredVideo]) -> Iterator[SubmittedQuery]:

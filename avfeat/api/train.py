@@ -9,7 +9,7 @@ from filelock import FileLock, Timeout
 from avfeat.cards import feature_names
 from avfeat.engines.devices import resolve_devices
 from avfeat.errors import AvfeatError
-from avfeat.files import PathLike, as_path, holds_other_files, read_json_lines, sweep, write_json
+from avfeat.files import PathLike, as_path, holds_other_files, read_json_lines, sweep, write_json, writing
 from avfeat.learning import run
 from avfeat.learning.method import Epoch
 from avfeat.learning.models import find_model
@@ -60,7 +60,9 @@ def train(
     plan.blueprint.new_network()  # Refuse impossible settings before anything is written or overwritten.
     if holds_other_files(folder) and not (folder / run.RECORD).exists():
         raise AvfeatError(f"{folder} exists and is not an avfeat run. Give -o a new or empty folder.")
-    folder.mkdir(parents=True, exist_ok=True)
+    with writing(folder):
+        folder.mkdir(parents=True, exist_ok=True)
+        (folder / ".lock").touch()
     metric = method.validation_name(record.dataset)
     try:
         with FileLock(folder / ".lock", timeout=0):

@@ -3,7 +3,9 @@
 import numpy as np
 from msgspec import structs
 
-from avfeat.store.labels import Labels
+from avfeat.store.labels import Labels, Query
+
+_BEST_RATING = 4
 
 
 def span_target(times: np.ndarray, spans: np.ndarray) -> np.ndarray:
@@ -27,6 +29,13 @@ def span_target(times: np.ndarray, spans: np.ndarray) -> np.ndarray:
 def window_target(times: np.ndarray, windows: list[tuple[float, float]]) -> np.ndarray:
     """The share of each clip that the windows cover. Those without a length cover nothing."""
     return span_target(times, np.reshape([(start, end, 1.0) for start, end in windows if end > start], (-1, 3)))
+
+
+def query_target(times: np.ndarray, query: Query) -> np.ndarray:
+    """The mean rating from 0 to 1, or without ratings the share within the windows. NaN if the labels are withheld."""
+    if query.ratings:
+        return np.mean(query.ratings, axis=0) / _BEST_RATING
+    return window_target(times, query.windows) if query.windows else np.full(len(times), np.nan)
 
 
 def fit_to_video(labels: Labels, seconds: float) -> Labels:

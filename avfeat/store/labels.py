@@ -17,7 +17,7 @@ class Query(Struct, frozen=True, omit_defaults=True, gc=False):
 
     qid: int | str
     text: str
-    ratings: list[list[int]] = []  # annotators x clips
+    ratings: list[list[int]] = []  # annotators x clips, from 0 to 4
     windows: list[tuple[float, float]] = []  # seconds
 
 

@@ -85,3 +85,37 @@ def test_targets_are_the_covered_share_tenth_by_tenth(spans):
         tenths[start : start + length] = np.maximum(tenths[start : start + length], score / 4)
     found = span_target(Clock(2).times(14), np.reshape([(a / 10, (a + n) / 10, s / 4) for a, n, s in spans], (-1, 3)))
     np.testing.assert_allclose(found, tenths.reshape(7, 20).mean(1), atol=1e-9)
+
+
+@given(st.lists(st.tuples(st.integers(0, 80), st.integers(20, 60), st.integers(0, 2)), max_size=6))
+def test_a_rejection_wins_only_where_it_is_the_shortest_span(spans):
+    tenths = np.zeros(140)
+    for tenth in range(140):
+        here = [(length, -score) for start, length, score in spans if start <= tenth < start + length]
+        if here and min(here)[1]:
+            tenths[tenth] = max(-score for _, score in here) / 2
+    found = span_target(Clock(2).times(14), np.reshape([(a / 10, (a + n) / 10, s / 2) for a, n, s in spans], (-1, 3)))
+    np.testing.assert_allclose(found, tenths.reshape(7, 20).mean(1), atol=1e-8)
+
+
+def test_rejected_whole_and_unmarked_are_told_apart_and_a_later_verdict_replaces_an_earlier(tmp_path):
+    (path := tmp_path / "l.csv").write_text(
+        "video,start,end,score\na/x.mp4,0,2,1\na/x.mp4,4,6,1\na/x.mp4,4,6,0\nb/x.mp4,,,1\nb/x.mp4,2,4,0\ncafé,,,\n",
+        "utf-8",
+    )
+    none, spans, whole = read_labels(path, VIDEOS, lambda video: Clock(2).times(8)).videos.values()
+    assert (spans.target, spans.marked, spans.whole) == ([1, 0, 0, 0], [1, 0, 1, 0], None)
+    assert [(span.start, span.end, span.score) for span in spans.spans] == [(0, 2, 1), (4, 6, 0)]
+    assert (whole.target, whole.marked, whole.whole) == ([1, 0, 1, 1], [1] * 4, 1)
+    assert (none.target, none.marked, none.whole) == ([0] * 4, [1] * 4, 0)
+    assert read(tmp_path, "video,score\na/x.mp4,2\nb/x.mp4,0") == {
+        "a/x.mp4": dict.fromkeys(range(35), 1),
+        "b/x.mp4": {},
+    }
+
+
+def test_many_long_spans_on_many_clips_cost_their_sum():
+    """Clips times spans would be 2 x 10^10 steps."""
+    spans = np.column_stack([np.arange(200_000.0), np.full(200_000, 200_000.0), np.linspace(0.5, 1, 200_000)])
+    target = span_target(Clock(2).times(200_000), spans)
+    np.testing.assert_allclose(target[:-1], spans[:-2, 2].reshape(-1, 2).mean(1), atol=1e-7)

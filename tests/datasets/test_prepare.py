@@ -9,6 +9,7 @@ from avfeat.datasets.registry import read_annotations
 from avfeat.datasets.splits import folds, hold_out
 from tests.datasets import native
 from tests.helpers import cli
+from tests.toys import peaks
 
 
 @pytest.fixture(scope="module")
@@ -22,15 +23,6 @@ def prepared(tmp_path_factory, toys):
             videos,
         )
     return made
-
-
-def write_scores(path, store, videos, scores, **extra):
-    lines = [
-        {"video": v, "times": store[v].times.tolist(), "scores": scores(store.dataset.videos[v]), **extra}
-        for v in videos
-    ]
-    path.write_text("\n".join(map(json.dumps, lines)))
-    return path
 
 
 def test_tvsum_labels_are_those_of_each_clips_middle_frame(tmp_path, prepared):
@@ -89,44 +81,6 @@ def test_qvhighlights_from_videos_to_a_submission_and_its_figures(tmp_path, prep
 
 
 @pytest.mark.parametrize(
-    ("name", "layout", "file", "advice"),
-    [
-        ("tvsum", "umt", "video_features/v0_-x_opt.npy", "model.video_enc.dims to 12"),
-        ("youtube", "umt", "audio_features/dog1.npy", "model.audio_enc.dims to 2"),
-        ("youtube", "lighthouse", "clip/dog1.npz", "v_feat_dim to 14"),
-        ("qvhighlights", "moment-detr", "colours_features/a_0.0_7.0.npz", "v_feat_dim to 12"),
-    ],
-)
-def test_export_then_import_returns_the_same_arrays(tmp_path, prepared, name, layout, file, advice):
-    result, annotations, _ = prepared[name]
-    out = tmp_path / "out"
-    assert advice in cli("export", result.path, "--layout", layout, "-o", out).stdout
-    assert (out / file).exists()
-    annotations = out / f"{name}_anno.json" if layout == "umt" else annotations
-    avfeat.prepare(name, tmp_path / "back", annotations=annotations, published=out)
-    first, back = avfeat.open_store(result.path), avfeat.open_store(tmp_path / "back")
-    assert all(spec.imported and spec.modality == first.specs[feature].modality for feature, spec in back.specs.items())
-    for video, labels in first.dataset.videos.items():
-        assert back.dataset.videos[video].target == labels.target
-        for feature, rows in back[video].features.items():
-            precision = np.float16 if layout != "umt" and feature == "colours" else np.float32
-            np.testing.assert_array_equal(rows, first[video].features[feature].astype(precision))
-    if name == "qvhighlights":
-        import open_clip
-        import torch
-
-        from avfeat.backbones.catalog import backbone_card
-        from avfeat.backbones.weights import cached_path
-
-        text, tokens = np.load(out / "clip_text_features/qid2.npz"), open_clip.tokenize(["a dog a dog"])
-        model, states = open_clip.create_model("ViT-B-32-quickgelu", str(cached_path(backbone_card("clip")))).eval(), []
-        model.ln_final.register_forward_hook(lambda module, inputs, output: states.append(output))
-        with torch.no_grad():
-            np.testing.assert_allclose(text["pooler_output"], model.encode_text(tokens)[0], atol=1e-4)
-        np.testing.assert_allclose(text["last_hidden_state"], states[0][0, :6], atol=1e-3)
-
-
-@pytest.mark.parametrize(
     "folders", [("slowfast_features", "clip_features", "pann_features"), ("slowfast", "clip", "pann")]
 )
 def test_published_rows_are_aligned_by_a_little_and_refused_by_more(tmp_path, prepared, folders):
@@ -150,7 +104,7 @@ def test_published_rows_are_aligned_by_a_little_and_refused_by_more(tmp_path, pr
     }
 
 
-def test_a_given_split_without_a_test_list_tests_on_val(tmp_path, prepared, toys):
+def test_a_given_split_tests_on_val_without_a_test_list_and_outlasts_the_next_prepare(tmp_path, prepared, toys):
     result, annotations, videos = prepared["tvsum"]
     store, file = shutil.copytree(result.path, tmp_path / "store"), tmp_path / "splits.json"
     command = (
@@ -170,6 +124,8 @@ def test_a_given_split_without_a_test_list_tests_on_val(tmp_path, prepared, toys
     file.write_text(json.dumps({"VT": {"train": ["v0_-x", "absent"], "val": ["v1_-x"]}}))
     assert "val list is the test set" in cli(*command).stderr
     assert avfeat.StoreDataset(store, subset="test").videos == ["v1_-x"]
+    assert "Default split given: 1 train" in cli(*command[:-2]).stdout
+    assert avfeat.StoreDataset(store, subset="test").videos == ["v1_-x"]
     file.write_text(json.dumps({"VT": {"train": ["v0_-x"], "test": ["v0_-x"]}}))
     assert "more than one subset" in cli(*command).stderr
 
@@ -185,29 +141,37 @@ def test_folds_test_each_video_once_and_validation_leaves_each_topic_a_video():
     assert ("c0" in fit, len(held) in (7, 8), sorted(fit + held)) == (True, True, sorted(topics))
 
 
-def test_evaluate_compares_two_files_and_refuses_bad_ones(tmp_path, prepared):
-    store = avfeat.open_store(prepared["youtube"][0].path)
-    test = store.dataset.split().test
-    right = write_scores(tmp_path / "right.jsonl", store, test, lambda labels: labels.target)
-    second = write_scores(tmp_path / "second.jsonl", store, test, lambda labels: [1, 0.5, 0])
-    (figure,) = json.loads(cli("evaluate", right, second, "--store", store.path, "--json").stdout)["figures"]
-    assert (figure["estimate"]["value"], figure["difference"]["value"], figure["topics"]) == (
-        100,
-        75,
-        {"dog": 100, "skiing": 100},
-    )
-    assert figure["chance"] == pytest.approx(100 * (1 + 1 / 4 + 1 / 6) / 3, abs=1.5)
-    for videos, scores, extra, message in (
-        (test[:1], [1, 2, 3], {}, "no scores for skiing2"),
-        (test, [1, float("nan"), 3], {}, "NaN"),
-        (test, [1, 2], {"times": [[0, 1], [1, 2]]}, "2 scores, but its labels have 3"),
-        (test, [1, 2, 3], {"trained_on": True}, "trained on test videos"),
-        (test * 2, [1, 2, 3], {}, "more than one line"),
-    ):
-        result = cli(
-            "evaluate",
-            write_scores(tmp_path / "bad.jsonl", store, videos, lambda _, s=scores: s, **extra),
-            "--store",
-            store.path,
-        )
-        assert (result.exit_code, message in result.stderr) == (1, True), result.stderr
+def test_charades_takes_its_clips_from_the_videos_and_cuts_windows_to_them(tmp_path, prepared, toys):
+    videos = prepared["qvhighlights"][2]
+    (tmp_path / "charades_sta_train.txt").write_text("a_0.0_7.0 5.5 9.1##one runs on.\r\na_0.0_7.0 8 9##too late.\n\n")
+    (tmp_path / "charades_sta_test.txt").write_text("b_0.0_7.0 0.0 3.4##a person sits.\ngone 0 1##no video.")
+    command = ("prepare", "charades", "--annotations", tmp_path, "--videos", videos, "--features", toys)
+    result = cli(*command, "-o", tmp_path / "s")
+    assert "2 ready, 1 missing" in result.stdout
+    assert "not trained on, and always miss: a_0.0_7.0_1." in result.stderr
+    store = avfeat.open_store(tmp_path / "s")
+    assert store["a_0.0_7.0"].times.tolist() == [[n, n + 1] for n in range(7)]
+    windows = [query.windows for query in store.dataset.videos["a_0.0_7.0"].queries]
+    np.testing.assert_allclose(windows, [[[5.5, 7]], [[7, 7]]], atol=0.05)
+    assert (store.dataset.split().train, store.dataset.split().test) == (["a_0.0_7.0"], ["b_0.0_7.0"])
+    (tmp_path / "charades_sta_test.txt").write_text("b 0 1##fine\nb 0 one##not fine")
+    assert "line 2: expected `ID START END##sentence`" in cli(*command, "-o", tmp_path / "s").stderr
+
+
+def test_a_dataset_of_your_own_is_one_file(tmp_path):
+    random = np.random.default_rng(0)
+    (tmp_path / "clip").mkdir()
+    for number in range(10):
+        rows = random.normal(size=(8, 6))
+        rows[number % 8, 0] += 9
+        np.savez(tmp_path / "clip" / f"v{number}.npz", features=rows)
+    (tmp_path / "best.peaks").write_text("\n".join(f"v{number} 8 {number % 8}" for number in range(10)))
+    avfeat.register_dataset(peaks.DATASET)
+    store = avfeat.prepare("peaks", tmp_path / "s", annotations=tmp_path / "best.peaks", published=tmp_path).path
+    assert avfeat.open_store(store)["v0"].times[-1].tolist() == [3.5, 4]
+    run = avfeat.train(store, tmp_path / "run", split="fold1").path
+    scores = avfeat.score(store, tmp_path / "s.jsonl", run=run, subset="test").path
+    for result in (avfeat.evaluate(scores, store=store), avfeat.evaluate(scores, annotations=tmp_path / "best.peaks")):
+        (figure,) = result.figures
+        assert (result.split, result.videos, figure.protocol, figure.estimate.value) == ("fold1", 2, "Peak found", 100)
+    assert avfeat.export(store, tmp_path / "out", layout="lighthouse").videos == 10

@@ -6,7 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.metrics import precision_recall_curve
 
-from avfeat.metrics import figures, qvhighlights, tvsum, youtube
+from avfeat.metrics import figures, moments, qvhighlights, tvsum, youtube
+from avfeat.metrics.blind import Blind
 from avfeat.metrics.figures import Case
 from avfeat.metrics.ranking import trapezoid_ap
 
@@ -77,3 +78,22 @@ def test_topics_weigh_alike_and_the_interval_is_the_usual_one():
     assert (found.high - found.low) / 2 == pytest.approx(1.96 * values.std() / 20, rel=0.1)
     twice = figures.estimate([Case(str(n // 2), "", np.zeros(1)) for n in range(800)], values.repeat(2))
     assert (twice.low, twice.high) == pytest.approx((found.low, found.high))  # A video's queries are drawn together.
+
+
+def test_moment_metrics_worked_by_hand():
+    true = np.array([[0.0, 10], [20, 40]])
+    # By score: a miss, IoU 0.8 with the first, the first again, and IoU 0.6 with the second.
+    listed = np.array([[0, 8, 0.8], [50, 60, 0.9], [0, 10, 0.7], [20, 32, 0.6]])
+    found = {metric.name: metric.measure(metric.counted(true), listed) for metric in moments.IN_DETAIL[:-1]}
+    assert (found["R1@0.5"], found["R1@0.7"]) == (1, 1)  # The first listed counts, whatever its score.
+    assert (found["Moment mAP@0.5"], found["Moment mAP@0.75"]) == pytest.approx(((1 / 2 + 2 / 4) / 2, 1 / 2 / 2))
+    assert found["Moment mAP"] == pytest.approx((3 * 0.5 + 4 * 0.25 + 3 / 3 / 2) / 10)
+    assert found["Moment mAP, short"] == pytest.approx((7 / 2 + 3 / 3) / 10)
+    assert found["Moment mAP, middle"] == pytest.approx(3 / 4 / 10)
+    eleventh = np.array([*[[50, 60, 0.1]] * 10, [0, 10, 1]])
+    assert (moments.average_precision(true, eleventh), moments.average_precision(true, np.zeros((0, 3)))) == (0, 0)
+
+
+def test_the_blind_baseline_follows_what_is_usual_at_each_length():
+    blind = Blind(np.repeat([[0.0, 5], [60, 100]], 600, axis=0), np.repeat([20.0, 100], 600))
+    np.testing.assert_allclose([blind.predict(20)[0, :2], blind.predict(110)[0, :2]], [[0, 5], [66, 110]], rtol=0.05)

@@ -13,7 +13,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from avfeat.datasets.targets import window_target
+from avfeat.datasets.targets import query_target, window_target
 from avfeat.engines.text import TextStates
 from avfeat.files import key_of
 from avfeat.learning.examples import Corpus
@@ -56,7 +56,7 @@ def lessons_of(video: Video, query: Query, text: TextStates, window: int) -> lis
     """One for each tile that holds the middle of one of the query's windows."""
     windows = np.reshape([(start, end) for start, end in query.windows if end > start], (-1, 2))
     middles = np.searchsorted(video.times[1:, 0], windows.mean(axis=1), side="right")
-    target = np.mean(query.ratings, axis=0) / 4 if query.ratings else window_target(video.times, query.windows)
+    target = query_target(video.times, query)
     lessons = []
     for tile in tiles_of(len(video.times), window):
         if ((tile.core_first <= middles) & (middles < tile.core_end)).any():
