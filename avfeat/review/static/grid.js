@@ -41,7 +41,7 @@ function open(card) {
 function makeCard(moment) {
   const card = fromTemplate("#card");
   $("img", card).src = thumbnailAddress(moment);
-  Object.assign($(".name", card), { textContent: moment.video, title: moment.video });
+  $(".name", card).textContent = moment.video;
   $(".span", card).textContent = spanText(moment);
   card.ariaLabel = `${moment.video}, ${spanText(moment)}`;
   card.addEventListener("focusin", () => choose([...grid.children].indexOf(card)));

@@ -23,7 +23,7 @@ export function focusKept() {
 function makeRow(mark, place, kept) {
   const row = fromTemplate("#kept-row");
   $("img", row).src = thumbnailAddress(mark);
-  Object.assign($(".name", row), { textContent: mark.video, title: mark.video });
+  $(".name", row).textContent = mark.video;
   $(".span", row).textContent = spanText(mark);
   $(".open", row).onclick = () => {
     stopPlaying();
