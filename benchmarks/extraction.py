@@ -116,14 +116,18 @@ def run_baseline(case: Case, folder: Path, work: Path, device: str) -> tuple[flo
         return seconds, {name: saved[f"{min(folder.iterdir()).name}:{name}"] for name in case.features.split(",")}
 
 
+def clip_rows(name: str, baseline: np.ndarray, clips: int) -> np.ndarray:
+    """The baseline's rows for the first clips. For ResNet3D it gives windows, which are averaged by their middles."""
+    if name != "resnet3d34":
+        return baseline[:clips]
+    clip_of_window = (16 * np.arange(len(baseline)) + 8) // (2 * footage.RATE)
+    return np.stack([baseline[clip_of_window == clip].mean(0) for clip in range(clips)])
+
+
 def lowest_cosine(video: Video, baseline: dict[str, np.ndarray]) -> float:
-    """Over the whole clips. The baseline gives ResNet3D's windows, which are first averaged by their middles."""
-    clips, cosines = int(video.seconds / 2), []
-    for name, theirs in baseline.items():
-        if name == "resnet3d34":
-            clip_of_window = (16 * np.arange(len(theirs)) + 8) // (2 * footage.RATE)
-            theirs = np.stack([theirs[clip_of_window == clip].mean(0) for clip in range(clips)])
-        ours, theirs = video.features[name][:clips], theirs[:clips]
+    whole_clips, cosines = int(video.seconds / 2), []
+    for name, rows in baseline.items():
+        ours, theirs = video.features[name][:whole_clips], clip_rows(name, rows, whole_clips)
         cosines += list((ours * theirs).sum(1) / np.linalg.norm(ours, axis=1) / np.linalg.norm(theirs, axis=1))
     return float(min(cosines))
 

@@ -6,11 +6,13 @@ import sys
 import threading
 from collections.abc import Sequence
 from functools import cache
+from importlib import import_module
 from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
 
+_CONVERTER = "openvino.tools.ovc"
 _IMPORTING = threading.Lock()
 
 
@@ -27,9 +29,18 @@ def import_openvino() -> Any:
     """OpenVINO reports usage as it is imported and as it converts, unless it cannot import its telemetry package."""
     with _IMPORTING:
         sys.modules.setdefault("openvino_telemetry", None)  # type: ignore[arg-type]
-        import openvino
+        if "openvino" not in sys.modules:
+            # It would also import its converter, which takes as long again and which a saved graph never needs.
+            sys.modules[_CONVERTER] = None  # type: ignore[assignment]
+            try:
+                import_module("openvino").convert_model = _convert_model  # type: ignore[attr-defined]
+            finally:
+                del sys.modules[_CONVERTER]
+    return import_module("openvino")
 
-    return openvino
+
+def _convert_model(*args: Any, **options: Any) -> Any:
+    return import_module(_CONVERTER).convert_model(*args, **options)
 
 
 @cache

@@ -18,7 +18,6 @@ _BT601 = 0.299, 0.114
 LUMA_SHARES = {1: (0.2126, 0.0722), 2: _BT601, 5: _BT601, 6: _BT601, 9: (0.2627, 0.0593)}
 # How far the middle of four pixels lies from their chroma sample, across and down, by FFmpeg's code for its location.
 _CHROMA_SHIFTS = {1: (0.25, 0), 3: (0.25, 0.25), 4: (0, 0.25), 5: (0.25, -0.25), 6: (0, -0.25)}
-_TRUNCATION = 1.5  # At even widths, FFmpeg's integer arithmetic darkens limited-range video by this much on average.
 FILTERS = "bicubic", "bilinear"
 _SHARPNESS = 0.6  # C of the Mitchell-Netravali cubic, with B = 0: FFmpeg's bicubic
 
@@ -58,10 +57,8 @@ class Scaling:
             _weights(layout.width // 2, width // share, resize.filter, across)[columns // share],
             device,
         )
-        to_rgb, offset = _colours(layout)
-        if width % 2 == 0 and not layout.full_range:
-            offset -= _TRUNCATION
-        self._to_rgb, self._offset = (torch.tensor(x, dtype=torch.float32, device=device) for x in (to_rgb, offset))
+        self._colours = _Colours(layout, device)
+        self._to_rgb = self._colours.exactly if width % 2 else self._colours.by_table
 
     def keep(self, luma: Tensor, chroma: Tensor) -> tuple[Tensor, Tensor]:
         """Copies of what is needed from (height, width) and (height / 2, width / 2, 2), so the decoder can go on."""
@@ -72,7 +69,7 @@ class Scaling:
         luma = torch.stack([planes[0] for planes in kept])[:, None]
         chroma = torch.stack([planes[1] for planes in kept]).permute(0, 3, 1, 2)
         yuv = torch.cat([self._luma.scale(luma), self._chroma.scale(chroma)], dim=1).permute(0, 2, 3, 1)
-        rgb = (yuv @ self._to_rgb + self._offset).round().clamp(0, 255).to(torch.uint8)
+        rgb = self._to_rgb(yuv / 256 if self.layout.deep else yuv).round().clamp(0, 255).to(torch.uint8)
         return rgb.transpose(1, 2).contiguous() if self._transpose else rgb
 
 
@@ -105,15 +102,28 @@ def _weights(inputs: int, outputs: int, filter: str, shift: float = 0.0) -> np.n
     return matrix / matrix.sum(axis=1, keepdims=True)
 
 
-def _colours(layout: Layout) -> tuple[np.ndarray, np.ndarray]:
-    """The matrix and the offset with which `yuv @ matrix + offset` is RGB from 0 to 255."""
-    red, blue = LUMA_SHARES[layout.colorspace]
-    green = 1 - red - blue
-    of_blue = 2 * (1 - blue) * np.array([0, -blue / green, 1])
-    of_red = 2 * (1 - red) * np.array([1, -red / green, 0])
-    matrix = np.stack([np.ones(3), of_blue, of_red])
-    zeros = np.array([0, 128, 128])
-    if not layout.full_range:
-        zeros[0] = 16
-        matrix *= 255 / np.array([219, 224, 224])[:, None]
-    return matrix / (256 if layout.deep else 1), -zeros @ matrix
+class _Colours:
+    """From YUV to RGB, both in 8-bit levels. FFmpeg has two ways, and CLIP notices even their difference of a level."""
+
+    def __init__(self, layout: Layout, device: str) -> None:
+        red, blue = LUMA_SHARES[layout.colorspace]
+        green = 1 - red - blue
+        of_blue = 2 * (1 - blue) * np.array([0, -blue / green, 1])
+        of_red = 2 * (1 - red) * np.array([1, -red / green, 0])
+        steps = np.stack([of_blue, of_red])  # (2, 3): a level of each chroma plane, in levels of luma
+        self._gain, self._black, self._table_black = 1.0, 0.0, 0.0
+        if not layout.full_range:
+            steps *= 219 / 224
+            self._gain, self._black = 255 / 219, 16.0
+            self._table_black = 400 / self._gain - 326  # 17.5, where FFmpeg's table has black
+        self._steps = torch.tensor(steps, dtype=torch.float32, device=device)
+
+    def exactly(self, yuv: Tensor) -> Tensor:
+        """As at odd widths."""
+        return self._gain * (yuv[..., :1] + (yuv[..., 1:] - 128) @ self._steps - self._black)
+
+    def by_table(self, yuv: Tensor) -> Tensor:
+        """As at even widths, where each chroma plane moves luma by a whole number of levels."""
+        yuv = yuv.round().clamp(0, 255)
+        moves = (yuv[..., 1:, None] * self._steps).floor() - (128 * self._steps).floor()
+        return self._gain * (yuv[..., :1] + moves.sum(dim=-2) - self._table_black)

@@ -1,5 +1,7 @@
 """Each backbone, as the engines run it, against its reference library on the same pixels and samples."""
 
+from importlib.util import find_spec
+
 import av
 import msgspec
 import numpy as np
@@ -17,6 +19,8 @@ from avfeat.engines.hardware import Hardware, input_shape
 from avfeat.engines.openvino import OpenVinoEngine, has_bf16
 from avfeat.media.picture import Orientation, Scaler
 from avfeat.store import Spec
+from benchmarks import baseline
+from benchmarks.extraction import clip_rows
 from benchmarks.seeded import write_checkpoint
 from tests.helpers import cosines, scene, write_video
 
@@ -101,11 +105,18 @@ def run_all(engine, inputs):
     return np.concatenate([engine.run(list(inputs[n : n + engine.batch])) for n in range(0, len(inputs), engine.batch)])
 
 
-@pytest.mark.parametrize("name", NAMES)
-def test_on_cpu(tmp_path, name):
+@pytest.fixture(scope="module", params=NAMES)
+def network(request, tmp_path_factory):
+    """A name, its card, its checkpoint's path, some inputs, and the reference library's outputs."""
+    name = request.param
     card, seeded = backbone_card(name.partition("-")[0]), name not in ("clip", "whisper")
-    path, inputs = tmp_path / "weights.pth" if seeded else find_checkpoint(card).path, inputs_for(input_shape(card, 2))
-    expected = reference(name, path, inputs, seeded).numpy()
+    path = tmp_path_factory.mktemp("weights") / "weights.pth" if seeded else find_checkpoint(card).path
+    inputs = inputs_for(input_shape(card, 2))
+    return name, card, path, inputs, reference(name, path, inputs, seeded).numpy()
+
+
+def test_on_cpu(tmp_path, network):
+    name, card, path, inputs, expected = network
     checkpoint = find_checkpoint(card, path)
     assert_faithful(EagerEngine(card.module().build(card, path), 3).run(list(inputs)), expected, 0.9999)
     if has_bf16() and name in ("clip", "whisper", "slowfast", "resnet3d34", "panns"):
@@ -121,6 +132,31 @@ def test_on_cpu(tmp_path, name):
         varying, short = load_engine(card, checkpoint, CPU, None), inputs[:, :9920]
         assert not isinstance(varying, EagerEngine)
         assert_faithful(run_all(varying, short), reference(name, tmp_path / "again.pth", short, True).numpy(), 0.9999)
+
+
+@pytest.fixture(scope="module")
+def drifting(tmp_path_factory):
+    """Six seconds of soft colours that never repeat, over a rising tone: a row from the wrong time would differ."""
+    pictures = inputs_for((180, 240, 320), count=1)[0]
+    seconds = np.arange(6 * 48000) / 48000
+    sound = 0.3 * np.sin(900 * seconds**2) + np.random.default_rng(0).normal(0, 0.02, len(seconds))
+    path = tmp_path_factory.mktemp("drifting") / "a.mov"
+    return write_video(path, 6, 30, draw=pictures.__getitem__, audio="pcm_s16le", sound=[(0, sound[None])])
+
+
+@pytest.mark.skipif(not find_spec("decord"), reason="the baseline script needs decord")
+def test_a_whole_extraction_gives_the_baseline_scripts_features(tmp_path, network, drifting):
+    name, _, path, *_ = network
+    if name not in baseline.BATCH["cpu"]:
+        pytest.skip("the baseline script does not run it")
+    baseline.main(drifting.parent, tmp_path / "rows.npz", "cpu", "fp32", f"{name}={path}")
+    expected = clip_rows(name, np.load(tmp_path / "rows.npz")[f"a.mov:{name}"], clips=3)
+    result = avfeat.extract(drifting, tmp_path / "store", features=name, weights={name: path}, device="cpu")
+    (found,) = (video.features[name] for video in avfeat.open_store(result.path).scan([name]))
+    mean = expected.mean(0)
+    print(name, cosines(found, expected).min(), cosines(found - mean, expected - mean).min())
+    assert cosines(found, expected).min() > 0.99
+    assert cosines(found - mean, expected - mean).min() > 0.9
 
 
 @pytest.mark.cuda

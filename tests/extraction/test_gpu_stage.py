@@ -59,8 +59,8 @@ def test_pixels_are_those_of_ffmpegs_scaler(tmp_path, device, options):
     for found, expected in zip(
         sample(path, *RULES, decoder=f"stage on {device}")[1:], sample(path, *RULES)[1:], strict=True
     ):
-        assert np.abs(found - expected).mean() < 0.8
-        assert np.abs(found - expected).max() <= 5
+        assert np.abs(found - expected).mean() < 0.15
+        assert np.percentile(np.abs(found - expected), 99.9) <= 3
 
 
 @pytest.mark.parametrize("device", DEVICES)

@@ -79,7 +79,7 @@ def _drop_idle_taps(node: Any, kernel: np.ndarray, axes: tuple[Axis, ...]) -> No
         is_single = axis.length == 1 and axis.outputs == 1
         taps.append(slice(axis.padding, axis.padding + 1) if is_single else slice(None))
         padding.append(0 if is_single else axis.padding)
-    smaller = kernel[..., *taps]
+    smaller = kernel[(slice(None), slice(None), *taps)]
     if 0 < smaller.size < kernel.size:
         strides, dilations = [axis.stride for axis in axes], [1] * len(axes)
         replacement = ops.convolution(node.input_value(0), fp32_constant(smaller), strides, padding, padding, dilations)
