@@ -110,16 +110,21 @@ def writing(path: Path) -> Iterator[None]:
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """Yield a temporary path beside `path`; on success, sync it and rename it to `path`."""
+def replacing(path: Path, sync: bool = True) -> Iterator[Path]:
+    """Yield a temporary path beside `path`; on success, sync it and rename it to `path`.
+
+    A file that carries its own checksum, and can be made again, may do without the wait for the disk.
+    """
     temporary = path.with_name(f"{_UNFINISHED}{uuid.uuid4().hex}{path.suffix}")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         yield temporary
-        _sync(temporary, os.O_RDWR)
+        if sync:
+            _sync(temporary, os.O_RDWR)
         temporary.replace(path)
-        with suppress(OSError):  # Windows and some network file systems cannot sync a folder.
-            _sync(path.parent, os.O_RDONLY)
+        if sync:
+            with suppress(OSError):  # Windows and some network file systems cannot sync a folder.
+                _sync(path.parent, os.O_RDONLY)
     except OSError as error:
         raise cannot_write(path, error) from error
     finally:

@@ -23,7 +23,6 @@ _LIBRARIES = {
     "h5py": "h5py",
     "open_clip": "open-clip-torch",
     "transformers": "transformers",
-    "pytorchvideo": "pytorchvideo",
     "opentimelineio": "opentimelineio",
 }
 _CACHES = {"weights": "checkpoints", "graphs": "converted networks", "features": "features computed outside a store"}

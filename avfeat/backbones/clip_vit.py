@@ -6,8 +6,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from avfeat.backbones.loading import load_whole, read_state
-from avfeat.backbones.transformer import Block, renamed
+from avfeat.backbones.loading import load_whole, read_state, renamed
+from avfeat.backbones.transformer import Block
 from avfeat.cards import BackboneCard
 
 # By open_clip's name for the model: the patch's side, the width, and the number of blocks.

@@ -42,6 +42,18 @@ def read_state(card: BackboneCard, path: Path, key: str = "") -> dict[str, Tenso
         raise wrong_checkpoint(card, path, "it is empty, cut short, or holds more than tensors") from error
 
 
+def renamed(state: Mapping[str, Tensor], prefix: str, names: Mapping[str, str]) -> dict[str, Tensor]:
+    """The tensors whose names begin with `prefix`, without it, and with each key of `names` replaced by its value."""
+    own = {}
+    for name, tensor in state.items():
+        if name.startswith(prefix):
+            name = name.removeprefix(prefix)
+            for theirs, ours in names.items():
+                name = name.replace(theirs, ours)
+            own[name] = tensor
+    return own
+
+
 def load_whole(
     card: BackboneCard, path: Path, make: Callable[[], M], state: Mapping[str, Tensor], spare: tuple[str, ...] = ()
 ) -> M:

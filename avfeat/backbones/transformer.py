@@ -3,7 +3,7 @@
 Their own libraries take several seconds to import, which is longer than a short video takes.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -29,15 +29,3 @@ class Block(nn.Module):
             layer(x).unflatten(2, (self.heads, -1)).transpose(1, 2) for layer in (self.query, self.key, self.value)
         )
         return self.merge(F.scaled_dot_product_attention(query, key, value).transpose(1, 2).flatten(2))
-
-
-def renamed(state: Mapping[str, Tensor], prefix: str, names: Mapping[str, str]) -> dict[str, Tensor]:
-    """The tensors whose names begin with `prefix`, without it, and with each key of `names` replaced by its value."""
-    own = {}
-    for name, tensor in state.items():
-        if name.startswith(prefix):
-            name = name.removeprefix(prefix)
-            for theirs, ours in names.items():
-                name = name.replace(theirs, ours)
-            own[name] = tensor
-    return own

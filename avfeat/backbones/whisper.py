@@ -8,8 +8,8 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from avfeat.backbones.layers import LogMel
-from avfeat.backbones.loading import load_whole, read_state
-from avfeat.backbones.transformer import Block, renamed
+from avfeat.backbones.loading import load_whole, read_state, renamed
+from avfeat.backbones.transformer import Block
 from avfeat.cards import BackboneCard
 
 _WINDOW, _HOP = 400, 160

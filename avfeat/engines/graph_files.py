@@ -15,7 +15,7 @@ import numpy as np
 import xxhash
 
 from avfeat.engines.openvino import core, import_openvino
-from avfeat.files import cache_dir, sweep, write_bytes
+from avfeat.files import cache_dir, replacing, sweep
 
 _PRECISION_BYTES, _CHECKSUM_BYTES = 8, 16
 
@@ -37,7 +37,8 @@ def save_graph(path: Path, compiled: Any, precision: str = "fp32") -> None:
     contents.seek(0, io.SEEK_END)
     contents.write(precision.encode().ljust(_PRECISION_BYTES))
     contents.write(xxhash.xxh3_128_digest(contents.getbuffer()))
-    write_bytes(path, contents.getbuffer())
+    with replacing(path, sync=False) as temporary:
+        temporary.write_bytes(contents.getbuffer())
     sweep(path.parent)
 
 
