@@ -21,7 +21,7 @@ def example_vector(like: str, feature: str, videos: Videos) -> np.ndarray:
     if not at or as_path(like).is_file():
         return _picture_vector(_read_picture(as_path(like)), feature, videos)
     cells = {"video": name, "time": time.strip()}
-    row = Row(cells, where=f"--like {like}", delimiter=",", typed=cells)
+    row = Row(cells, where=f"--like {like}", delimiter=",", typed=cells, line=1)
     seconds = row.seconds("time")
     sources = {video: str(videos.paths.get(video, "")) for video in videos.ids}
     if known := Names(sources, Path.cwd()).find(row):

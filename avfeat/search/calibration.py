@@ -14,7 +14,7 @@ class Calibration:
     alike: float  # the cosine between two pictures at which --like scores 0.5
 
 
-_DEFAULT = Calibration(match=-0.018, title=0.008, blank=-0.022, pattern=0.016, alike=0.76)
+_DEFAULT = Calibration(match=-0.018, title=0.006, blank=-0.022, pattern=0.015, alike=0.76)
 _MEASURED = {"clip": _DEFAULT}
 
 

@@ -79,7 +79,7 @@ class _Shots:
         closes = last + 1 == len(self.times) or self.of_clips[last + 1] != shot
         shot_start, shot_end = self.shots[shot]
         inside = (shot_start if opens else max(start, shot_start), shot_end if closes else min(end, shot_end))
-        return inside if inside[0] < inside[1] else (start, end)
+        return (round(inside[0], 6), round(inside[1], 6)) if inside[1] - inside[0] > 1e-3 else (start, end)
 
 
 def likeliest_spans(times: np.ndarray, values: np.ndarray) -> list[Span]:
@@ -88,7 +88,8 @@ def likeliest_spans(times: np.ndarray, values: np.ndarray) -> list[Span]:
     if curve.std() < 1e-9:
         return [Span(times[0, 0], times[-1, 1], 0.5)]
     gains = (curve - curve.mean()) / curve.std() - _DEVIATIONS_ABOVE_MEAN
-    clip_seconds, barrier, spans = np.diff(times).mean(), -np.abs(gains).sum(), []
+    clip_seconds, barrier = np.diff(times).mean(), -np.abs(gains).sum()
+    spans: list[Span] = []
     while len(spans) < _MOST_CANDIDATES and (gains.max() > 0 or not spans):
         # The run with the largest sum ends where the running total is highest above its lowest point so far.
         totals = np.concatenate([[0], np.cumsum(gains)])
