@@ -64,6 +64,11 @@ def folder_topics(videos: Iterable[str]) -> Dataset:
     return Dataset(DATASET.name, {video: Labels(topic) for video, topic in topics.items()}, folds(topics))
 
 
+def plain_topic(topic: str) -> str:
+    """The same for `Dogs`, `DOGS` and `dogs.`, which are one topic."""
+    return " ".join(unicodedata.normalize("NFKC", topic).casefold().split()).rstrip(".")
+
+
 def _rows_by_video(rows: list[Row], names: Names, others_allowed: bool) -> tuple[dict[str, list[Row]], list[str]]:
     # Among some of a folder's videos, `x.mp4` beside `a/x.mp4` is another video unless the files show otherwise.
     named_exactly = {names.exact(row) for row in rows} if others_allowed else set()
@@ -155,9 +160,8 @@ def _topic(rows: list[Row], spellings: dict[str, str]) -> str:
 
 
 def _spelling(topic: str, spellings: dict[str, str]) -> str:
-    """`Dogs`, `DOGS` and `dogs.` are one topic, under the spelling met first."""
-    plain = " ".join(unicodedata.normalize("NFKC", topic).casefold().split()).rstrip(".")
-    return spellings.setdefault(plain, topic)
+    """A topic goes by the spelling that was met first."""
+    return spellings.setdefault(plain_topic(topic), topic)
 
 
 def _needs_videos(path: Path, rate_of: RateOf) -> Annotations:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from scipy.special import expit
 
+from avfeat.datasets.labels import plain_topic
 from avfeat.errors import AvfeatError, UsageError, choose
 from avfeat.learning.inference import Prediction, pools
 from avfeat.learning.plan import check_adaptation
@@ -41,10 +42,10 @@ class RunScorer(Scorer):
         self.run, self.tracks = run, tuple(record.specs)
         self.method = type(method)(convert(record.settings | changes, method.settings_type))
         self.adaptation = check_adaptation(record.model, method, adapt or method.default_adaptation)
-        self.known_topics = record.topics
+        self.known_topics = {plain_topic(each): each for each in record.topics}
         if topic and not self.known_topics:
             raise UsageError(f"{run.path} was trained without topics. Leave out --topic.")
-        self.topic = choose("topic", topic, self.known_topics) if topic else ""
+        self.topic = choose("topic", self.known_topics.get(plain_topic(topic), topic), record.topics) if topic else ""
         self.tags = record.tags | dict(tags or {})
         self.trained_on = {*record.videos.train, *record.videos.val}
 
@@ -60,7 +61,7 @@ class RunScorer(Scorer):
 
     def _topic_of(self, video: Video) -> str:
         tag = self.topic or self.tags.get(video.id) or video.id.partition("/")[0]
-        return tag if tag in self.known_topics else ""
+        return self.known_topics.get(plain_topic(tag), "")
 
     def _predict(self, videos: list[Video], topics: list[str]) -> list[dict[str, Prediction]]:
         """A video whose topic has no network of its own is put to every network."""

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 import avfeat
+from avfeat.datasets.labels import folder_topics
 from avfeat.files import read_text
 from tests.helpers import cli, planted_store
 
@@ -55,7 +56,10 @@ def test_a_space_that_is_part_of_a_name_counts(tmp_path):
 def test_topics_in_another_case_are_one(tmp_path):
     store, labels = planted_store(tmp_path / "s", videos=4)
     labels.write_text(labels.read_text().replace(",dogs", ",DOGS", 1))
-    assert avfeat.train(store, tmp_path / "run", labels=labels).record.topics == ["DOGS", "cats"]
+    run = avfeat.train(store, tmp_path / "run", labels=labels)
+    assert run.record.topics == ["DOGS", "cats"]
+    assert avfeat.score(store, tmp_path / "s.jsonl", run=run.path, topic="dogs").videos[0].topic == "DOGS"
+    assert {labels.topic for labels in folder_topics(["dogs/a.mp4", "DOGS/b.mp4"]).videos.values()} == {"dogs"}
 
 
 def test_scores_may_be_written_into_their_run_again_and_again(tmp_path):
