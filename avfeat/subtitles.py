@@ -38,7 +38,8 @@ def join_words(words: Iterable[Event]) -> str:
 def mark_sentences(words: Sequence[Event]) -> list[Event]:
     """Label each sentence's last word. Unpunctuated speech is divided at its longest pauses."""
     parts, start = [], 0
-    for number, (word, after) in enumerate(pairwise([*words, None]), 1):
+    for number, word in enumerate(words, 1):
+        after = words[number] if number < len(words) else None
         has_stop = _FULL_STOP.search(word.text) and not _ABBREVIATION.fullmatch(word.text)
         pause = _PAUSE_AFTER_COMMA if _CLAUSE_END.search(word.text) else _PAUSE_WITHOUT_MARK
         if not after or (has_stop and not after.text[:1].islower()) or after.start - word.end > pause:

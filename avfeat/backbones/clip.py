@@ -158,7 +158,8 @@ def _hub_tokenizer(theirs: Any) -> Tokenizer | None:
 
 def _cleaning(theirs: Any) -> list[Any]:
     """The steps of open_clip's text cleaning after ftfy, found by trying it."""
-    cleaned, steps = theirs.clean_fn("A_b!"), []
+    cleaned = theirs.clean_fn("A_b!")
+    steps: list[Any] = []
     if "_" not in cleaned:
         steps.append(normalizers.Replace("_", " "))
     if "!" not in cleaned:

@@ -47,7 +47,8 @@ def find_cuts(times: np.ndarray, frames: np.ndarray) -> list[int]:
         usual = _median(map(unlike_last, near), 2 * _NEIGHBOURS)
         return sudden and unlike_last(index) - usual > _MIN_UNLIKENESS
 
-    cuts = [int(changes[position]) for position in np.flatnonzero(steps[changes] > _MIN_LEVELS) if is_cut(position)]
+    large = np.flatnonzero(steps[changes] > _MIN_LEVELS).tolist()
+    cuts = [int(changes[position]) for position in large if is_cut(position)]
     return _without_flashes(_strongest_of_each_run(cuts, times, steps), times, frames)
 
 

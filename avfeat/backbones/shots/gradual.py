@@ -47,7 +47,7 @@ def find_gradual(times: np.ndarray, frames: np.ndarray, cuts: list[int]) -> list
 
 def _spans(times: np.ndarray, frames: np.ndarray, cuts: np.ndarray) -> list[tuple[int, int]]:
     """The first and last frames of spans that do not overlap."""
-    candidates = []
+    candidates: list[tuple[float, int, int, float]] = []  # strength, first frame, last frame, straightness
     for quarter in (quarter for quarter in _QUARTERS if 4 * quarter < len(frames)):
         hop = max(quarter // 4, 1)  # Long spans need not be tried at every frame.
         whole, parts = differences(frames[::hop], 4 * quarter // hop), differences(frames[::hop], quarter // hop)

@@ -24,7 +24,7 @@ def sound_events(times: np.ndarray, probabilities: np.ndarray, classes: Sequence
     `times` is (rows, 2) and `probabilities` is (rows, classes).
     """
     events = []
-    for column in np.flatnonzero(probabilities.max(axis=0, initial=0) >= _LEVELS[0]):
+    for column in np.flatnonzero(probabilities.max(axis=0, initial=0) >= _LEVELS[0]).tolist():
         levels = np.digitize(probabilities[:, column], _LEVELS)
         firsts = np.flatnonzero(np.diff(levels, prepend=-1))
         lasts = np.append(firsts[1:], len(levels)) - 1
