@@ -61,9 +61,9 @@ class Input(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True)
     squash_width: int = 0
     filter: Literal["bicubic", "bilinear", "area"] = "bicubic"
     frames: int = 1
-    rate: int = 0  # frames or samples a second
+    rate: int = 0  # frames or samples per second
     samples: int = 0  # the fewest in a clip, or exactly those in a window
-    states: int = 1  # outputs a window
+    states: int = 1  # outputs per window
 
     def __post_init__(self) -> None:
         if self.modality == "picture" and not (0 < self.crop <= self.short_side <= 2048 and self.frames > 0):
@@ -180,7 +180,9 @@ def read_backbone_card(path: Path) -> BackboneCard:
 def read_pipeline(name: PathLike) -> Pipeline:
     """A built-in recipe or a user's file. Paths in the file count from its folder."""
     recipes = _packaged("pipelines")
-    path = recipes.get(str(name)) or as_path(name)
+    if own := recipes.get(str(name)):  # It is known to be UTF-8, and guessing an encoding takes a slow import.
+        return msgspec.convert(tomllib.loads(own.read_text("utf-8")), Pipeline, strict=False)
+    path = as_path(name)
     if not path.exists():
         raise UsageError(f"No pipeline {str(name)!r}. Name a .toml file, or one of: {', '.join(recipes)}.")
     recipe = read_toml(path, Pipeline)
@@ -196,7 +198,8 @@ def read_pipeline(name: PathLike) -> Pipeline:
 def feature_names(features: str | list[str] | tuple[str, ...] | None) -> list[str]:
     """From `"a,b"` or a list, without repeats."""
     parts = features.split(",") if isinstance(features, str) else features or []
-    return list(dict.fromkeys(name for part in parts if (name := str(part).strip())))
+    names = [str(part).strip() for part in parts]
+    return list(dict.fromkeys(name for name in names if name))
 
 
 def _packaged(folder: str) -> dict[str, Path]:

@@ -1,4 +1,4 @@
-"""Shot boundaries against PySceneDetect: F1, and speed as whole processes.
+"""Shot boundaries against PySceneDetect: F1 and speed.
 
     pip install scenedetect
     python -m benchmarks.shots FOLDER [--also VIDEO]...
@@ -13,6 +13,7 @@ import json
 import os
 import sys
 import tempfile
+import time
 from collections import defaultdict
 from pathlib import Path
 
@@ -25,10 +26,11 @@ from benchmarks.measuring import measure
 TOLERANCE_FRAMES = 2
 # Its defaults, but for the shortest scene: at 15 frames it misses this set's fast cutting.
 PYSCENEDETECT = """
-import json, sys
+import json, sys, time
 from scenedetect import ContentDetector, detect
+started = time.perf_counter()
 scenes = [detect(path, ContentDetector(min_scene_len=4)) for path in sys.argv[1:]]
-print(json.dumps([[start.frame_num for start, end in video[1:]] for video in scenes]))
+print(json.dumps([time.perf_counter() - started, [[start.frame_num for start, _ in video[1:]] for video in scenes]]))
 """
 
 
@@ -49,22 +51,25 @@ def f1(outcomes: list[str]) -> str:
 
 
 def run_both(videos: list[Path], repeats: int) -> tuple[dict[str, list[list[int]]], dict[str, float]]:
-    """Each tool's boundaries for each video, as frame numbers, and its best time."""
+    """Each tool's boundaries for each video, as frame numbers; and its best times, with and without its start-up."""
     seconds = defaultdict(list)
-    for _ in range(repeats):
-        theirs = measure([sys.executable, "-c", PYSCENEDETECT, *videos])
-        with tempfile.TemporaryDirectory() as folder:
-            command = [sys.executable, "-m", "avfeat", "extract", *videos, "-o", folder, "--features", "shots"]
-            ours = measure(command, os.environ | {"AVFEAT_CACHE_GB": "0"})
-            store = avfeat.open_store(folder)
-            starts = {video.source: video.tracks["shots"].times[1:, 0] for video in map(store.read, store)}
-        seconds["PySceneDetect"].append(theirs.seconds)
-        seconds["avfeat"].append(ours.seconds)
-    found = {
-        "PySceneDetect": json.loads(theirs.output.splitlines()[-1]),
-        "avfeat": [np.searchsorted(_times(path), starts[str(path)] - 1e-4).tolist() for path in videos],
-    }
-    return found, {tool: min(times) for tool, times in seconds.items()}
+    with avfeat.Extractor(features="shots") as extractor, avfeat.observing(avfeat.Observer()):
+        starts = {video.source: video.tracks["shots"].times[1:, 0] for video in extractor.videos(videos)}
+        for _ in range(repeats):
+            theirs = measure([sys.executable, "-c", PYSCENEDETECT, *videos])
+            inner_seconds, their_frames = json.loads(theirs.output.splitlines()[-1])
+            with tempfile.TemporaryDirectory() as folder:
+                ours = measure(
+                    [sys.executable, "-m", "avfeat", "extract", *videos, "-o", folder, "--features", "shots"]
+                )
+            started = time.perf_counter()
+            list(extractor.videos(videos))
+            seconds["ours, started"].append(time.perf_counter() - started)
+            seconds["theirs, started"].append(inner_seconds)
+            seconds["ours, whole process"].append(ours.seconds)
+            seconds["theirs, whole process"].append(theirs.seconds)
+    our_frames = [np.searchsorted(_times(path), starts[str(path)] - 1e-4).tolist() for path in videos]
+    return {"PySceneDetect": their_frames, "avfeat": our_frames}, {name: min(times) for name, times in seconds.items()}
 
 
 def _times(path: Path) -> np.ndarray:
@@ -73,8 +78,9 @@ def _times(path: Path) -> np.ndarray:
 
 
 def print_speed(name: str, seconds: dict[str, float]) -> None:
-    theirs, ours = seconds["PySceneDetect"], seconds["avfeat"]
-    print(f"{name}: PySceneDetect {theirs:.2f} s, avfeat {ours:.2f} s, {theirs / ours:.2f}x")
+    for way in ("whole process", "started"):
+        theirs, ours = seconds[f"theirs, {way}"], seconds[f"ours, {way}"]
+        print(f"{name}, {way}: PySceneDetect {theirs:.2f} s, avfeat {ours:.2f} s, {theirs / ours:.2f}x")
 
 
 def main() -> None:
@@ -83,6 +89,7 @@ def main() -> None:
     parser.add_argument("--also", type=Path, action="append", default=[], help="another video, only to be timed")
     parser.add_argument("--repeats", type=int, default=3)
     arguments = parser.parse_args()
+    os.environ["AVFEAT_CACHE_GB"] = "0"  # Nothing is reused between repeats.
     truth = defaultdict(list)
     with (arguments.folder / "boundaries.csv").open() as file:
         for row in csv.DictReader(file):

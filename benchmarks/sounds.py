@@ -7,6 +7,7 @@ were chosen on folds 1 and 2, so folds 3 to 5 are the ones to report.
 """
 
 import argparse
+import os
 import tempfile
 from pathlib import Path
 
@@ -26,6 +27,7 @@ def main() -> None:
     parser.add_argument("--weights", type=Path)
     parser.add_argument("--part", choices=PARTS, action="append")
     arguments = parser.parse_args()
+    os.environ["AVFEAT_CACHE_GB"] = "0"
     paths = sorted(arguments.folder.glob("*/*"))
     names = sorted({path.parent.name for path in paths})
     scorers = [SoundScorer(name) for name in names]

@@ -18,8 +18,10 @@ from avfeat.store import Event, Events, Video
 from avfeat.subtitles import SENTENCE_END, join_words
 
 MAX_CHARACTERS = 500
-# Similarity is the share of letters that need no edit. A match is just over four in five, so "horse" is not "house".
-_MATCH_SIMILARITY, _MIN_SIMILARITY = 0.81, 0.6
+_MATCH_SIMILARITY, _MIN_SIMILARITY, _PLURAL_SIMILARITY = 0.81, 0.6, 0.95
+# One edit turns a short word into another word, as "butter" into "batter". So this many letters earn no forgiveness,
+# which leaves one edit from 8 letters, two from 14, and then about one in five.
+_UNFORGIVEN_LETTERS = 2.5
 _MAX_PAUSE_SECONDS = 5.0  # Words further apart are not one phrase.
 _ONES = "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen"
 _UNDER_TWENTY = [*_ONES.split(), "seventeen", "eighteen", "nineteen"]
@@ -63,14 +65,22 @@ class WordsScorer(Scorer):
             return
         offsets, slack = [0, *accumulate(map(len, spelt))], int(length * (1 - _MATCH_SIMILARITY)) + 1
         pauses = [0, *accumulate(b.start - a.end > _MAX_PAUSE_SECONDS for a, b in pairwise(words))]
-        least = 1.0 if self.exact else _MIN_SIMILARITY
         for first, offset in enumerate(offsets[:-1]):
             shortest = max(bisect_left(offsets, offset + length - slack), first + 1)
             for stop in range(shortest, bisect_right(offsets, offset + length + slack)):
-                heard = transcript[offset : offsets[stop]]
-                similarity = Levenshtein.normalized_similarity(self.letters, heard, score_cutoff=least)
-                if similarity and pauses[first] == pauses[stop - 1]:
+                similarity = self._similarity(transcript[offset : offsets[stop]])
+                if similarity > _MIN_SIMILARITY and pauses[first] == pauses[stop - 1]:
                     yield similarity, first, stop
+
+    def _similarity(self, heard: str) -> float:
+        """Roughly, the share of letters that need no edit."""
+        if heard == self.letters or self.exact:
+            return float(heard == self.letters)
+        shorter, longer = sorted((heard, self.letters), key=len)
+        similarity = 1 - Levenshtein.distance(shorter, longer) / max(len(longer) - _UNFORGIVEN_LETTERS, 1)
+        if len(shorter) > 2 and longer == shorter + "s":
+            return max(similarity, _PLURAL_SIMILARITY)
+        return similarity
 
 
 def _whole_sentences(words: Sequence[Event], first: int, stop: int) -> tuple[int, int]:

@@ -38,6 +38,7 @@ def said(text):
     ("text", "sentence"),
     [
         ("SMITH", 0),
+        ("horse", 0),
         ("forty horses", 0),
         ("nineteen ninety-five", 0),
         ("well known cafe", 1),
@@ -51,7 +52,7 @@ def test_the_whole_sentence_is_found(text, sentence):
     assert [moment.text.replace(" ", "") for moment in said(text)[0]] == [SENTENCES[sentence].replace(" ", "")]
 
 
-@pytest.mark.parametrize("text", ["cat", "card", "house", "1996", "a submarine", "old"])
+@pytest.mark.parametrize("text", ["cat", "card", "houses", "unfolded", "1996", "a submarine", "old"])
 def test_other_words_do_not_match(text):
     assert said(text)[0] == []
 
