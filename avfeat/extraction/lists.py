@@ -154,6 +154,10 @@ def _locate(line: _Line, folder: Location) -> Location:
             raise AvfeatError(f"{line.where}: {error}") from error
     if isinstance(folder, Url):
         return Path(bare) if os.path.isabs(bare) else folder / bare.removeprefix("./")  # noqa: PTH117
+    try:
+        os.fsencode(text)
+    except UnicodeEncodeError:
+        raise AvfeatError(f"{line.where}: this locale cannot spell {text}. Set LC_ALL=C.UTF-8 and run again.") from None
     plain = bare.replace("\\", "/")
     accents = [unicodedata.normalize(form, plain) for form in ("NFC", "NFD")]
     forms = dict.fromkeys([line.path, text, bare, plain, *accents])

@@ -24,14 +24,14 @@ def many(tmp_path_factory, footage, toys):
 
 def test_after_signals_the_same_command_finishes_the_job(tmp_path, many, toys):
     arguments = ["extract", str(many[0]), "-o", str(tmp_path / "s"), "--features", toys]
-    held, shards = 0, tmp_path / "s" / "shards"
+
+    def stored():
+        return len(avfeat.open_store(tmp_path / "s")) if (tmp_path / "s" / "store.json").exists() else 0
+
+    held = 0
     for number, status in ((signal.SIGKILL, -9), (signal.SIGINT, 130), (signal.SIGTERM, 143), (signal.SIGKILL, -9)):
-        before = len(list(shards.glob("[!.]*")))
-        assert interrupt([*QUICK_FLUSH, *arguments], number, lambda n=before: len(list(shards.glob("[!.]*"))) > n) == (
-            status,
-            [],
-        )
-        assert held < (held := len(avfeat.open_store(tmp_path / "s"))) < 180
+        assert interrupt([*QUICK_FLUSH, *arguments], number, lambda before=held: stored() > before) == (status, [])
+        assert held < (held := stored()) < 180
     assert run(*arguments).stdout.startswith(f"{180 - held} done, {held} skipped, 0 failed")
     assert_same_store(avfeat.open_store(tmp_path / "s"), many[1])
 
