@@ -88,7 +88,14 @@ def sync(
         result.failed = [failure for failure in result.failed if failure.id not in successors] + redone.failed
         result.done += redone.done
         result.replaced += redone.replaced
-    removed = remove_videos(opened.path, plan.gone, only_from=plan.gone) if plan.gone else []
+    # A video that could not be stored under its new id keeps the old one.
+    failed_ids, failed_paths = {each.id for each in result.failed}, {each.path for each in result.failed}
+    gone = {
+        video: source
+        for video, source in plan.gone.items()
+        if source.path not in failed_paths and plan.renamed.get(video) not in failed_ids
+    }
+    removed = remove_videos(opened.path, gone, only_from=gone) if gone else []
     forget_failures_of_deleted_files(opened.path)
     return Sync(opened.path, result, removed, out_of_reach=plan.out_of_reach, elsewhere=plan.elsewhere)
 

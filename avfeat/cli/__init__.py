@@ -102,7 +102,7 @@ def main() -> None:
 
 def all_commands() -> dict[str, click.Command]:
     """Each command by the words that name it, such as "extract" or "store sync"."""
-    commands = {}
+    commands: dict[str, click.Command] = {}
     for name in COMMANDS:
         command = main.commands[name]
         if isinstance(command, click.Group):

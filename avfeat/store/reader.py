@@ -25,6 +25,13 @@ _VIDEOS_PER_PASS = 200_000  # how many places `scan` sorts at once
 T = TypeVar("T")
 
 
+class RemovedError(AvfeatError, KeyError):
+    """A video is absent from the newer state that an open store has moved on to."""
+
+    def __str__(self) -> str:
+        return f"{self.args[0]} is not in {self.args[1]}, which another run has changed meanwhile. Run again."
+
+
 class Store(Mapping[str, Video]):
     """A store as it was when opened. If another run replaces the files that it needs, it moves on to the newer state.
 
@@ -55,9 +62,6 @@ class Store(Mapping[str, Video]):
         if self._in_force == self._catalog.in_force:
             return self._catalog.root.totals.videos
         return sum(1 for _ in self)
-
-    def __bool__(self) -> bool:
-        return any(True for _ in self) if self._in_force != self._catalog.in_force else len(self) > 0
 
     def __iter__(self) -> Iterator[str]:
         return (video for video, _ in self.all_places())
@@ -101,7 +105,7 @@ class Store(Mapping[str, Video]):
     def places(self, video: str) -> dict[str, Place]:
         """Where each of a video's features lies."""
         if not (places := self._places(video)):
-            raise KeyError(video)
+            raise KeyError(video) if self._catalog.root is self.root else RemovedError(video, self.path)
         return places
 
     def all_places(self) -> Iterator[tuple[str, dict[str, Place]]]:
@@ -143,7 +147,7 @@ class Store(Mapping[str, Video]):
             for video in videos:
                 found = self._read(shards, video, self.places(video), names)
                 if found is None:
-                    raise AvfeatError(f"Another run removed {video} from {self.path} while it was being read.")
+                    raise RemovedError(video, self.path)
                 yield found
 
     def scan(self, features: Iterable[str] | None = None, videos: Iterable[str] | None = None) -> Iterator[Video]:

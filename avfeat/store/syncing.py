@@ -8,10 +8,12 @@ from dataclasses import dataclass, field
 from functools import cache, partial
 from pathlib import Path
 
+from avfeat.errors import VideoError
 from avfeat.storage import Location, Url, locate
 from avfeat.store.drives import is_out_of_reach
 from avfeat.store.reader import Store
 from avfeat.store.records import Entry, Source
+from avfeat.store.sources import fingerprint, same_place
 
 
 @dataclass
@@ -31,7 +33,7 @@ def plan_sync(store: Store, files: Mapping[str, Location], folders: Sequence[Loc
     named = tuple(map(_prefix, folders))
     # A folder without any video is more likely a mount point without its drive than an emptied archive.
     empty = tuple(prefix for prefix in named if not any(path.startswith(prefix) for path in paths))
-    followed = named + _moved_folders(store, plan.files)
+    followed = named + _former_folders(store, plan.files, folders)
     out_of_reach = cache(lambda folder: isinstance(folder, Path) and store.ask(partial(is_out_of_reach, folder=folder)))
     for entry in store.entries():
         path = entry.source.path
@@ -56,7 +58,10 @@ def _prefix(folder: Location) -> str:
 
 
 def _exists(file: Location) -> bool:
-    return file.is_file() if isinstance(file, Url) else os.path.lexists(file)
+    if isinstance(file, Url):
+        return file.is_file()
+    # A disk that ignores case would also find a file under its name from before a rename.
+    return os.path.lexists(file) and any(each.name == file.name for each in file.parent.iterdir())
 
 
 def _base(entry: Entry) -> str:
@@ -85,14 +90,24 @@ def _with_stored_prefixes(
     return result if len(result) == len(files) else dict(files)
 
 
-def _moved_folders(store: Store, files: Mapping[str, Location]) -> tuple[str, ...]:
-    """Folders that are gone, and most of whose videos are among `files` under the same ids."""
-    stored, found = Counter[str](), Counter[str]()
+def _former_folders(store: Store, files: Mapping[str, Location], folders: Sequence[Location]) -> tuple[str, ...]:
+    """Other paths by which the store knows the named folders: links to them, and where they were before a move."""
+    stored, found = Counter[str](), defaultdict(list)
     for entry in store.entries():
         stored[base := _base(entry)] += 1
-        if entry.id in files and str(files[entry.id]) != entry.source.path:
-            found[base] += 1
-    return tuple(base for base in found if base and 2 * found[base] >= stored[base] and not locate(base).exists())
+        file = files.get(entry.id)
+        with suppress(OSError):
+            if base and file and str(file) != entry.source.path and file.stat().st_size == entry.source.size:
+                found[base].append((entry.source, file))
+    former = [base for base in stored if base and any(same_place(folder, base) for folder in folders)]
+    for base, pairs in found.items():
+        if 2 * len(pairs) >= stored[base] and not locate(base).exists():
+            # Cameras repeat names and even sizes, so one file must prove it by its content.
+            source, file = min(pairs, key=lambda pair: pair[0].size)
+            with suppress(OSError, VideoError):
+                if fingerprint(file).sha256 == source.sha256:
+                    former.append(base)
+    return tuple(former)
 
 
 def _renamed(store: Store, plan: SyncPlan) -> dict[str, str]:
@@ -103,6 +118,8 @@ def _renamed(store: Store, plan: SyncPlan) -> dict[str, str]:
     renamed = {}
     for video, file in plan.files.items() if plan.gone else ():
         with suppress(OSError):
-            if video not in store and (olds := by_stat.get((file.stat().st_size, file.stat().st_mtime_ns))):
+            stat = file.stat()
+            olds = by_stat.get((stat.st_size, stat.st_mtime_ns))
+            if olds and not (video in store and store.entry(video).source.looks_unchanged(file)):
                 renamed[olds.pop()] = video
     return renamed

@@ -52,6 +52,8 @@ def test_a_reader_finishes_while_the_files_that_it_began_with_are_replaced(tmp_p
             avfeat.remove(tmp_path, name, yes=True)
             avfeat.compact(tmp_path)
     assert seen == list(range(120))
+    with pytest.raises(avfeat.AvfeatError, match="another run has changed"):
+        store["009"]
 
 
 def test_a_slow_writer_does_not_commit_under_a_number_that_was_long_since_used(tmp_path):

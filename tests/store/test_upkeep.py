@@ -59,6 +59,25 @@ def test_sync_follows_a_folder_that_moved_and_changed(tmp_path, archive, toys):
     assert all(entry.source.path == str(moved / entry.id) for entry in avfeat.open_store(result.path).entries())
 
 
+def test_another_card_with_the_same_names_is_not_taken_for_a_moved_folder(tmp_path, archive, toys):
+    other, before = archive.rename(tmp_path / "other card"), avfeat.open_store(tmp_path / "store")
+    (other / "a/0.mp4").unlink()
+    for file in other.rglob("*.mp4"):
+        file.write_bytes(file.read_bytes().replace(b"Lavf", b"Camb"))
+    result = sync(archive, toys, other)
+    assert (result.removed, result.elsewhere, len(result.extraction.failed)) == ([], ["a/0.mp4"], 5)
+    assert list(avfeat.open_store(result.path).entries()) == list(before.entries())
+
+
+def test_a_renamed_video_keeps_its_old_id_if_the_new_one_is_taken(tmp_path, archive, toys):
+    avfeat.extract(write_video(tmp_path / "card" / "taken.mp4", 1), tmp_path / "store", features=toys)
+    (archive / "a/0.mp4").rename(archive / "taken.mp4")
+    (archive / "a/2.mp4").unlink()
+    (tmp_path / "link").symlink_to(archive)
+    result = sync(archive, toys, tmp_path / "link")
+    assert (result.removed, [failure.id for failure in result.extraction.failed]) == (["a/2.mp4"], ["taken.mp4"])
+
+
 def test_syncing_part_of_an_archive_leaves_the_rest_and_keeps_the_ids(archive, toys):
     for file in (archive / "b").iterdir():
         file.unlink()
