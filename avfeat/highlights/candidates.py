@@ -14,6 +14,7 @@ from avfeat.media.footage import Footage
 
 # These are shares of the scores' range.
 _SAME_VIDEO_PENALTY = 0.15  # for each cut that a video has given
+_NEARBY_PENALTY, _NEARBY_SECONDS = 0.06, 45.0  # more for each that lies near, to spread a long recording's reel too
 _NO_SOUND_PENALTY = _SMALL_PICTURE_PENALTY = 0.08
 _SMALL_PIXELS = 320 * 180
 
@@ -39,6 +40,7 @@ class Queues:
     def __init__(self, candidates: Sequence[Candidate], chosen: Sequence[Cut]) -> None:
         self._queues: dict[str, _Queue] = defaultdict(_Queue)
         self._penalties: dict[str, float] = defaultdict(float)  # by video
+        self._cuts: dict[str, list[Cut]] = defaultdict(list)
         self._weighed: set[str] = set()
         self._order = count()
         scores = [candidate.span.score for candidate in candidates] or [0.0]
@@ -70,6 +72,7 @@ class Queues:
     def credit(self, cut: Cut) -> None:
         self._queues[cut.query].seconds += cut.seconds
         self._penalties[cut.video] += _SAME_VIDEO_PENALTY
+        self._cuts[cut.video].append(cut)
 
     def holds_back(self, candidate: Candidate, footage: Footage) -> bool:
         """The first time that a silent or tiny video comes up, it goes back to wait behind others nearly as good."""
@@ -88,7 +91,9 @@ class Queues:
         return (candidate for queue in self._queues.values() for _, _, candidate in queue.heap)
 
     def _rank(self, candidate: Candidate) -> float:
-        return self._range * self._penalties[candidate.video.video] - candidate.span.score
+        span = candidate.span
+        nearby = sum(abs(cut.start - span.start) < _NEARBY_SECONDS for cut in self._cuts[span.video])
+        return self._range * (self._penalties[span.video] + _NEARBY_PENALTY * nearby) - span.score
 
 
 def core_of(candidate: Candidate, seconds: float) -> tuple[Cut, float]:

@@ -24,7 +24,7 @@ _REJECTED_SCORE, _REJECTED_REACH = 0.1, 0.85  # the reach is in clips
 class Reason(StrEnum):
     """Why a match was passed over."""
 
-    BLANK = "blank"
+    BLANK = "blank or dark"
     TITLE = "a title card or slate"
     REPEAT = "a shot that the reel already has"
     LOOK_ALIKE = "much like a shot that the reel already has"

@@ -9,16 +9,15 @@ from PIL import Image
 from avfeat.backbones.shots import RESIZE, find_shots
 from avfeat.errors import VideoError
 from avfeat.highlights.cuts import Cut, Sources
-from avfeat.highlights.flaws import SIDE, flaw_of
+from avfeat.highlights.flaws import SIDE, SMALL_SIDE, Flaw, flaw_of, may_be_flawed
+from avfeat.highlights.looks import looks_of
 from avfeat.highlights.remembered import Arrays, remembered
 from avfeat.media.footage import Footage
 
 ENVELOPE_RATE = 50
-LOOK_SIDE = 12
-_VERSION = "inspection 2"
+_VERSION = "inspection 3"
 _SOUND_RATE = 16_000
-_BAR_LEVELS = 8
-_BORDER = 0.07  # of each side is left out of a look, since bars bleed into it
+_UNCHANGED_LEVELS = 4
 _LONGEST_STEP = 0.1  # seconds. A frame that is held for longer can be cut into.
 
 
@@ -28,7 +27,7 @@ class Inspection:
 
     edges: np.ndarray  # (frames + 1,) when each frame begins, and when the last ends
     flaws: np.ndarray  # (frames,) a `Flaw` each
-    looks: np.ndarray  # (frames, 2, LOOK_SIDE, LOOK_SIDE, 3) uint8: the picture within any bars, and its middle square
+    looks: np.ndarray  # what `looks_of` gives for each
     boundaries: np.ndarray  # the times at which a new shot begins
     transitions: np.ndarray  # (n, 2) the start and end of each fade or dissolve
     envelope: np.ndarray  # the sound's RMS, ENVELOPE_RATE times per second from `edges[0]`
@@ -74,7 +73,9 @@ def glance(span: Cut, seconds: float, sources: Sources) -> Inspection:
 
 
 def _inspect(footage: Footage, start: float, end: float, envelope: bool = True) -> Arrays:
-    times, flaws, looks, tiny = [], [], [], []
+    times: list[float] = []
+    flaws, looks, tiny = [], [], []
+    flaw, judged = Flaw.NONE, None  # of the last frame that was looked at closely
     stop, reached_end = end, True
     for seconds, frame in footage.frames(start):
         if times and seconds >= end:
@@ -82,12 +83,18 @@ def _inspect(footage: Footage, start: float, end: float, envelope: bool = True) 
             break
         if times and seconds <= times[-1]:
             continue
-        pixels = np.ascontiguousarray(footage.scaler.rgb(frame, SIDE, SIDE, "area"))
-        small, (width, height) = Image.fromarray(pixels).reduce(4), footage.scaler.display_size(frame)
+        small = np.ascontiguousarray(footage.scaler.rgb(frame, SMALL_SIDE, SMALL_SIDE, "area"))
+        width, height = footage.scaler.display_size(frame)
+        if not may_be_flawed(small):
+            flaw = Flaw.NONE
+            judged = None
+        elif judged is None or np.abs(small - judged).max() > _UNCHANGED_LEVELS:
+            flaw = flaw_of(footage.scaler.rgb(frame, SIDE, SIDE, "area"))
+            judged = small.astype(np.int16)
         times.append(seconds)
-        flaws.append(flaw_of(pixels))
-        looks.append(_looks(pixels, small, float(width / height)))
-        tiny.append(np.asarray(small.reduce(small.width // RESIZE.crop)))
+        flaws.append(flaw)
+        looks.append(looks_of(small, float(width / height)))
+        tiny.append(np.asarray(Image.fromarray(small).reduce(SMALL_SIDE // RESIZE.crop)))
     if not times:
         raise VideoError(f"no frame decodes at {start:.1f} s")
     if reached_end:
@@ -112,24 +119,6 @@ def _finer(edges: np.ndarray, start: float, end: float) -> tuple[np.ndarray, np.
     pieces = np.maximum(np.ceil(np.diff(kept) / _LONGEST_STEP - 0.05), 1)
     finer = np.interp(np.arange(pieces.sum() + 1), np.cumsum([0, *pieces]), kept)
     return finer, np.searchsorted(edges, (finer[:-1] + finer[1:]) / 2) - 1
-
-
-def _looks(pixels: np.ndarray, small: Image.Image, aspect: float) -> np.ndarray:
-    """A copy that was letterboxed or squeezed matches by the first. One that was cropped matches by the second."""
-    left, top = _bar(pixels[::8, :, 1].mean(axis=0)), _bar(pixels[:, ::8, 1].mean(axis=1))
-    side = min((1 - 2 * left) * aspect, 1 - 2 * top)  # of the middle square, as a share of the frame's height
-    margins = np.maximum([(left, top), ((1 - side / aspect) / 2, (1 - side) / 2)], 0)
-    margins = (margins + _BORDER * (1 - 2 * margins)) * small.width
-    boxes = [(x, y, small.width - x, small.height - y) for x, y in margins.tolist()]
-    return np.array([np.asarray(small.resize((LOOK_SIDE,) * 2, Image.Resampling.BILINEAR, box)) for box in boxes])
-
-
-def _bar(brightness: np.ndarray) -> float:
-    """The share of the rows, or columns, that a black bar takes at each end."""
-    if brightness[0] > _BAR_LEVELS:
-        return 0.0
-    lit = brightness > max(_BAR_LEVELS, 0.3 * brightness.mean())
-    return min(min(np.argmax(lit), np.argmax(lit[::-1])) / len(lit), 0.35)
 
 
 def _envelope(footage: Footage, start: float, end: float) -> np.ndarray:

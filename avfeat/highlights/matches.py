@@ -115,6 +115,8 @@ def is_highlight(cut: Cut) -> bool:
 def unwanted_flaws(cut: Cut) -> list[Flaw]:
     """A quotation may be spoken over a slide, and someone may be looking for title cards."""
     wanted = cut.query.partition(", not ")[0].lower()
+    if is_highlight(cut):  # Stars or fireworks may be just what a prompt asks for, but they are no highlight.
+        return [Flaw.BLANK, Flaw.TITLE, Flaw.DARK]
     if cut.text or _DARKNESS.search(wanted):
         return []
     if _HEARD.search(wanted) or _BY_EXAMPLE.search(wanted) or _LETTERING.search(wanted):

@@ -81,8 +81,12 @@ def is_reel(path: Path) -> bool:
 
 def _encode(material: Generator[Any, None, None], encoder: Encoder, frames: int) -> None:
     """One thread decodes and scales, a few frames ahead of the encoder."""
+
+    def next_batch() -> list[Any]:
+        return list(islice(material, _BATCH))
+
     with Progress("Rendering", frames) as progress, closing(material), ThreadPoolExecutor(1) as reader:
-        ahead = deque(reader.submit(list, islice(material, _BATCH)) for _ in range(_BATCHES_AHEAD))
+        ahead = deque(reader.submit(next_batch) for _ in range(_BATCHES_AHEAD))
         while items := ahead.popleft().result():
             for item in items:
                 if isinstance(item, np.ndarray):
@@ -90,7 +94,7 @@ def _encode(material: Generator[Any, None, None], encoder: Encoder, frames: int)
                 else:
                     encoder.add_frame(item)
             progress.update(encoder.frames, f"{float(encoder.frames / encoder.rate):.0f} s")
-            ahead.append(reader.submit(list, islice(material, _BATCH)))
+            ahead.append(reader.submit(next_batch))
 
 
 def _material(cuts: Sequence[Cut], format: Format, sources: Sources) -> Generator[Any, None, None]:

@@ -13,7 +13,8 @@ _PROBES = 12  # frames of the new shot that are looked for in each chosen one
 _CONTRAST_FLOOR = 8.0  # levels; keeps the noise of a plain frame from counting as its picture
 _ALIKE = 0.75  # correlation
 # In standard deviations, in every cell: so a small player who moves before a fixed camera makes another picture.
-_SAME = 0.42
+_SAME = 0.5
+_SPARSE, _UNRELATED = 8, 0.4  # Where one frame in eight correlates no better, the rest need not be compared.
 _MOST_OF_THEM = 0.7
 _UNCOVERED = 0.8  # the least share of a copy that a logo or subtitles leave as it was
 _LEAST_IN_STEP, _STEP_SECONDS = 6, 0.09
@@ -42,7 +43,7 @@ class Shot:
         """(2, frames, cells), each less its mean colour and over its contrast, so that grading changes little."""
         looks = self.seen.looks[self.frames].astype(np.float32)
         looks = (looks - looks.mean(axis=(2, 3), keepdims=True)).reshape(len(looks), 2, -1)
-        return (looks / np.maximum(looks.std(axis=2, keepdims=True), _CONTRAST_FLOOR)).swapaxes(0, 1)
+        return (looks / np.maximum(looks.std(axis=2, keepdims=True), _CONTRAST_FLOOR)).swapaxes(0, 1).copy()
 
     @cached_property
     def moving(self) -> np.ndarray:
@@ -63,7 +64,9 @@ def likeness(new: Shot, chosen: Shot) -> Likeness:
     probes = np.unique(np.linspace(0, new.looks.shape[1] - 1, _PROBES).astype(int))
     alike, same, telling = (np.zeros(len(probes), bool) for _ in range(3))
     for theirs, ours in zip(chosen.looks, new.looks[:, probes], strict=True):
-        products = ours @ theirs.T
+        if _products(ours, theirs[::_SPARSE]).max() < _UNRELATED * ours.shape[1] * ours.std() * theirs[0].std():
+            continue
+        products = _products(ours, theirs)
         their_energy, our_energy = (theirs**2).sum(axis=1), (ours**2).sum(axis=1)
         nearest = np.argmax(2 * products - their_energy, axis=1)
         similar = products[np.arange(len(probes)), nearest] > _ALIKE * np.sqrt(our_energy * their_energy[nearest])
@@ -83,6 +86,10 @@ def likeness(new: Shot, chosen: Shot) -> Likeness:
     return Likeness.ALIKE if (alike | same).mean() >= 1 / 3 else Likeness.NEW
 
 
+def _products(one: np.ndarray, other: np.ndarray) -> np.ndarray:
+    return np.einsum("ic,jc->ij", one, other)  # `@` would wake BLAS's threads, which costs far more than the sums
+
+
 def _in_step(times: np.ndarray, their_times: np.ndarray) -> bool:
     """Whether frames find their likenesses at one offset in time. That shows a copy even under a logo or subtitles."""
     offsets = their_times - times
@@ -98,7 +105,7 @@ def _sounds_agree(one: np.ndarray, other: np.ndarray) -> bool:
     if length < _LEAST_SOUND_SECONDS * ENVELOPE_RATE or _is_steady(one) or _is_steady(other):
         return True
     windows = _standardised(sliding_window_view(other, length))
-    return bool((windows @ _standardised(np.stack([one[:length], one[-length:]])).T).max() > _SAME_SOUND)
+    return bool((_products(windows, _standardised(np.stack([one[:length], one[-length:]])))).max() > _SAME_SOUND)
 
 
 def _is_steady(envelope: np.ndarray) -> bool:

@@ -6,7 +6,6 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from fractions import Fraction
 from itertools import groupby
-from pathlib import Path
 
 import av
 import numpy as np
@@ -17,6 +16,7 @@ from avfeat.media.reader import Reader
 from avfeat.media.sound import Soundtrack, mix
 from avfeat.media.streams import AudioDecoder, TimedFrame, end_of
 from avfeat.media.threads import Threads
+from avfeat.storage import Location
 
 _NTSC_RATES = [Fraction(frames * 1000, 1001) for frames in (24, 30, 48, 60, 120, 240)]
 _USUAL_RATES = [*_NTSC_RATES, *map(Fraction, (24, 25, 30, 48, 50, 60, 90, 100, 120, 200, 240))]
@@ -37,7 +37,7 @@ class FrameClock:
 
 
 class Footage(Reader):
-    def __init__(self, path: Path, threads: int = 1, audio_track: int | None = None) -> None:
+    def __init__(self, path: Location, threads: int = 1, audio_track: int | None = None) -> None:
         try:
             super().__init__(path, Threads(threads), audio_track=audio_track)
         except (VideoError, OSError) as error:
