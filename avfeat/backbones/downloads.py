@@ -13,7 +13,7 @@ from pathlib import Path
 from avfeat import __version__
 from avfeat.errors import AvfeatError, UsageError
 
-_CONFIGURATION_FILES = ["*.json", "*.txt", "*.model"]  # a model's settings, preprocessing and tokenizer
+_CONFIGURATION_FILES = ["*.json", "*.txt", "*.model", "README.md"]  # settings, preprocessing, tokenizer and licence
 
 
 class DownloadError(Exception):

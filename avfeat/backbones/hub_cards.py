@@ -38,7 +38,7 @@ def make_card(name: str) -> BackboneCard:
         with FlopCounterMode(display=False) as counter, torch.no_grad():
             embedding = ImageEmbedding(model.eval())(torch.empty(1, 3, rule.crop, rule.crop, device="meta"))
     except Exception as error:  # transformers has no one type of error.
-        reason = str(error).strip().partition("\n")[0]
+        reason = str(error).strip().partition("\n")[0].partition(". ")[0]
         if "trust_remote_code" in str(error):
             reason = "it needs its publisher's own code, which avfeat never runs"
         raise AvfeatError(f"{name} is not an image model that avfeat can run ({reason}). Choose another.") from error
@@ -69,6 +69,8 @@ def _preprocessing(processor: Any) -> tuple[Input, dict[str, Any]]:
         squash = timm.get("crop_mode") == "squash"
         rule = Input("midpoint", int(crop / timm["crop_pct"]), crop, squash=squash, filter=filter)
         return rule, {"mean": list(timm["mean"]), "std": list(timm["std"]), "white": 255}
+    if not getattr(processor, "size", None):
+        raise ValueError("its pictures have no fixed size")
     size, filter = processor.size, _filter(int(processor.resample) == Image.Resampling.BILINEAR)
     short_side, squash = size.get("shortest_edge") or size["height"], not size.get("shortest_edge")
     crop = processor.crop_size["height"] if getattr(processor, "do_center_crop", False) else short_side

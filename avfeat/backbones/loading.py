@@ -14,15 +14,15 @@ from avfeat.cards import BackboneCard
 from avfeat.errors import AvfeatError, some
 
 M = TypeVar("M", bound=nn.Module)
-_RECONSTRUCT: Any = np.empty(0).__reduce__()[0]
-_SCALAR: Any = np.float32(0).__reduce__()[0]
-# Some PANN checkpoints hold their sampler's state, as plain numpy arrays.
-_NUMPY: list[Any] = [
-    np.ndarray,
-    np.dtype,
-    *((f, f"numpy.{core}.multiarray.{f.__name__}") for f in (_RECONSTRUCT, _SCALAR) for core in ("core", "_core")),
-    *{type(np.dtype(code)) for code in "?bBhHiIlLqQefd"},
-]
+
+
+def _numpy_globals() -> list[Any]:
+    """What unpickling a plain numpy array needs. Some PANN checkpoints hold their sampler's state as arrays."""
+    rebuilders: list[Any] = [np.empty(0).__reduce__()[0], np.float32(0).__reduce__()[0]]
+    # A pickle names them as they were when it was written: under numpy.core before numpy 2, and numpy._core since.
+    named = [(each, f"numpy.{core}.multiarray.{each.__name__}") for each in rebuilders for core in ("core", "_core")]
+    number_types = {type(np.dtype(code)) for code in "?bBhHiIlLqQefd"}
+    return [np.ndarray, np.dtype, *named, *number_types]
 
 
 def read_state(card: BackboneCard, path: Path, key: str = "") -> dict[str, Tensor]:
@@ -35,7 +35,7 @@ def read_state(card: BackboneCard, path: Path, key: str = "") -> dict[str, Tenso
 
             state: Any = safetensors.torch.load_file(path)
         else:
-            with torch.serialization.safe_globals(_NUMPY):
+            with torch.serialization.safe_globals(_numpy_globals()):
                 state = torch.load(path, "cpu", weights_only=True, mmap=zipfile.is_zipfile(path))
         return {name.removeprefix("module."): tensor for name, tensor in state.get(key, state).items()}
     except Exception as error:  # A damaged file can raise nearly anything.
@@ -63,7 +63,8 @@ def load_whole(
     shapes = {name: t.shape for name, t in network.state_dict().items() if not name.endswith("num_batches_tracked")}
     if absent := [name for name, shape in shapes.items() if getattr(state.get(name), "shape", None) != shape]:
         raise wrong_checkpoint(card, path, f"it lacks {some(absent, 3)}, in the right shape")
-    if extra := [n for n in state if n not in shapes and not n.startswith(spare) and not n.endswith("batches_tracked")]:
+    unused = [name for name in state if name not in shapes and not name.endswith("num_batches_tracked")]
+    if extra := [name for name in unused if not name.startswith(spare)]:
         raise wrong_checkpoint(card, path, f"it also holds {some(extra, 3)}")
     tensors = {name: state[name].float() if state[name].is_floating_point() else state[name] for name in shapes}
     network.load_state_dict(tensors, strict=False, assign=True)

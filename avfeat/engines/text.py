@@ -41,6 +41,9 @@ class TextEncoder:
 
     @property
     def languages(self) -> Literal["en", "many"]:
+        """Whether the tower reads only English, judged by its vocabulary."""
+        if self.card.summary.startswith("ChineseCLIP"):  # Its vocabulary is small, but is not English.
+            return "many"
         return "many" if self.engine.vocabulary >= _MULTILINGUAL_VOCABULARY else "en"
 
     def embed(self, texts: Iterable[str]) -> np.ndarray:

@@ -1,6 +1,5 @@
 """Converting a Whisper checkpoint for CTranslate2, once. Only this step needs torch."""
 
-import shutil
 import tempfile
 from importlib.metadata import version
 from pathlib import Path
@@ -48,6 +47,8 @@ def _convert(card: BackboneCard, weights: Path, folder: Path) -> None:
         with tempfile.TemporaryDirectory(prefix=".words-", dir=folder.parent) as temporary:
             made = Path(temporary) / "model"
             Converter(str(settings), copy_files=_COPIED_FILES).convert(str(made), quantization="int8")
-            if not (folder / "model.bin").exists():  # Another process may have finished first.
-                shutil.rmtree(folder, ignore_errors=True)
+            try:
                 made.rename(folder)
+            except OSError:
+                if not (folder / "model.bin").exists():  # Otherwise another process has finished first.
+                    raise

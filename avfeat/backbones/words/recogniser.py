@@ -9,6 +9,7 @@ import numpy as np
 
 from avfeat.backbones.downloads import no_hub_telemetry
 from avfeat.backbones.words.voice import RATE, louder
+from avfeat.errors import AvfeatError
 from avfeat.store import Event
 from avfeat.subtitles import is_unspaced
 
@@ -36,9 +37,12 @@ class Recogniser:
         from faster_whisper import WhisperModel
 
         threads = min(cores, _THREADS_PER_WINDOW)
-        self.whisper = WhisperModel(
-            str(folder), "cpu", compute_type="int8", cpu_threads=threads, num_workers=cores // threads
-        )
+        try:
+            self.whisper = WhisperModel(
+                str(folder), "cpu", compute_type="int8", cpu_threads=threads, num_workers=cores // threads
+            )
+        except RuntimeError as error:
+            raise AvfeatError(f"Cannot load the converted Whisper ({error}). Delete {folder} and run again.") from error
         self.beams = beams
 
     def encode(self, samples: np.ndarray) -> Any:

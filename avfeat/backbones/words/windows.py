@@ -13,6 +13,7 @@ _MARGIN = 0.4  # seconds heard on each side of a span, since soft sounds begin a
 _KEPT_PAUSE = 2.0  # A shorter pause is heard whole: it may hold words that the voice detector missed.
 _GOOD_PAUSE = 0.3  # A full window is better ended in a pause this long, which is likely to end a phrase.
 _SHORTEST_FULL_WINDOW = 18.0
+_MAX_WORD_SECONDS = 3.0  # with the pause before it
 _SNAP = 0.6  # A span's first and last words are stretched to its ends from at most this far.
 
 
@@ -46,6 +47,8 @@ class Window:
 
         Whisper's alignment gives a pause to the words beside it, so each word is also kept within a span of speech.
         """
+        if words[-1].end - words[-1].start > _MAX_WORD_SECONDS:  # Whisper stopped early: the rest has no words.
+            words = [*words[:-1], replace(words[-1], end=words[-1].start + _SNAP)]
         heard = [Span(self._on_own_clock(span.start), self._on_own_clock(span.end)) for span in self.spans]
         owners = list(accumulate((_owner(word, heard) for word in words), max))
         placed: list[Event] = []
