@@ -41,7 +41,7 @@ def command(**arguments: Any) -> None:
     for reason, count in Counter(each.reason for each in result.passed_over).items():
         first = next(each.cut for each in result.passed_over if each.reason == reason)
         printing.say(f"Passed over {count}, such as {first.video} at {timecode(first.start)}: {reason}.")
-    for query in result.unmatched if result.cuts else ():
+    for query in result.unmatched if result.cuts and result.unmatched != ["highlights"] else ():
         printing.say(f"Nothing matches {query!r}.")
     printing.say(_outcome(result, filled=arguments["fill"]))
     printing.summary(
@@ -73,8 +73,7 @@ def _print_cuts(result: "Reel") -> None:
 def _outcome(result: "Reel", filled: bool) -> str:
     if not result.cuts:
         what = "No match gives a usable cut" if result.passed_over else "Nothing matches"
-        advice = "Try a smaller --shortest." if filled else "--fill takes the best footage anyway."
-        return f"{what}, so no reel was written. {advice}"
+        return f"{what}, so no reel was written. --fill takes the best footage anyway."
     count = "1 cut" if len(result.cuts) == 1 else f"{len(result.cuts)} cuts"
     text = f"Wrote {count}, {result.seconds:.1f} s, to {result.path}"
     if len(result.files) == 2 and result.files[0] == result.path:

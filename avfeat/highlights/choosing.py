@@ -90,7 +90,10 @@ class Chooser:
         while self.left >= max(self.shortest, _LEAST_SECONDS) - 1e-6 and failures.total() < _MOST_FAILURES:
             if not (candidate := queues.pop()):
                 break
-            if failures[candidate.video.video] >= _MOST_FAILURES_PER_VIDEO or not self.is_usable(candidate.video):
+            if failures[candidate.video.video] >= _MOST_FAILURES_PER_VIDEO:
+                self.passed_over.append(PassedOver(candidate.span, Reason.GAVE_UP))
+                continue
+            if not self.is_usable(candidate.video):
                 continue
             if queues.holds_back(candidate, self._sources.open(candidate.span)):
                 continue
@@ -109,8 +112,9 @@ class Chooser:
                     self.passed_over.append(PassedOver(core, outcome))
             for rest in remainders(candidate, core):
                 queues.push(rest)
-            self._progress.update(self.seconds - self.left, f"{len(self.takes)} cuts")
-        self.passed_over += [PassedOver(candidate.span, Reason.NO_ROOM) for candidate in queues.rest()]
+            self._progress.update(self.seconds - self.left, f"{self.seconds - self.left:.0f} s")
+        reason = Reason.NO_ROOM if failures.total() < _MOST_FAILURES else Reason.GAVE_UP
+        self.passed_over += [PassedOver(candidate.span, reason) for candidate in queues.rest()]
         return put_off
 
     def _try(self, candidate: Candidate, lengths: Lengths, tolerated: Likeness) -> tuple[Cut, Take | Reason | None]:
@@ -151,7 +155,7 @@ class Chooser:
             outcome = self._cutter.cut(take.video, core, lengths, others, Likeness.NEW, growing=take.cut)
             if isinstance(outcome, Take):
                 self.takes[number] = outcome
-            self._progress.update(self.seconds - self.left, f"{len(self.takes)} cuts")
+            self._progress.update(self.seconds - self.left, f"{self.seconds - self.left:.0f} s")
 
 
 def _action_around(take: Take) -> Cut:

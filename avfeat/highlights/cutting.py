@@ -10,7 +10,7 @@ from avfeat.highlights.cuts import Cut, Sources
 from avfeat.highlights.flaws import Flaw
 from avfeat.highlights.inspection import Inspection, glance, inspect
 from avfeat.highlights.matches import Matches, is_heard, is_highlight, unwanted_flaws
-from avfeat.highlights.repeats import Likeness, Shot, likeness
+from avfeat.highlights.repeats import SOUND_SECONDS, Likeness, Shot, likeness
 from avfeat.highlights.speech import CONTEXT_SECONDS, Listener, Speech
 from avfeat.highlights.trimming import Wanted, trim
 from avfeat.subtitles import sentences
@@ -30,6 +30,7 @@ class Reason(StrEnum):
     LOOK_ALIKE = "much like a shot that the reel already has"
     NO_CLEAN_CUT = "no clean cut of it lasts --shortest"
     NO_ROOM = "no time left"
+    GAVE_UP = "not tried, after so many others that gave no cut"
     CONTINUES = "part of a chosen cut's action"
 
 
@@ -57,10 +58,11 @@ class Cutter:
 
     def glance(self, core: Cut, seconds: float, takes: Sequence[Take], tolerated: Likeness) -> Reason | None:
         """What one frame already shows to be wrong with a span. This saves decoding most repeats and slates."""
-        seen = glance(core, seconds, self._sources)
+        more = max(SOUND_SECONDS - core.seconds, 0) / 2
+        seen = glance(replace(core, start=max(core.start - more, 0.0), end=core.end + more), seconds, self._sources)
         if seen.flaws[0] in unwanted_flaws(core):
             return _flaw_reason(seen.flaws)
-        return _repeat_reason(_likeness(Shot(seen, np.ones(1, bool)), takes), tolerated)
+        return _repeat_reason(_likeness(Shot(seen, np.ones(1, bool)), _rivals(core, takes)), tolerated)
 
     def cut(
         self,
@@ -82,7 +84,7 @@ class Cutter:
         flawed |= _beside_rejected(video, core, seen)
         continuing = _continuing(seen, neighbours)
         kept = seen.during(growing.start, growing.end) if growing else np.zeros(len(worth), bool)
-        repeats = _likenesses(seen, worth > 0, takes)
+        repeats = _likenesses(seen, worth > 0, _rivals(core, takes))
         own_shots = np.isin(seen.shots, seen.shots[kept])
         repeats[own_shots & (repeats == Likeness.ALIKE)] = Likeness.NEW
         wanted = Wanted(
@@ -158,6 +160,11 @@ def _continuing(seen: Inspection, neighbours: Sequence[Cut]) -> np.ndarray:
     """The frames of the neighbouring cuts, and of the shots that run on from them."""
     shots = [seen.shots[seen.during(cut.start, cut.end)] for cut in neighbours]
     return np.isin(seen.shots, np.concatenate([[], *shots]))
+
+
+def _rivals(core: Cut, takes: Sequence[Take]) -> list[Take]:
+    """The takes that a span might repeat. Other words are another moment, however alike the picture."""
+    return [take for take in takes if not core.text or take.cut.text.casefold() == core.text.casefold()]
 
 
 def _likenesses(seen: Inspection, matched: np.ndarray, takes: Sequence[Take]) -> np.ndarray:

@@ -22,10 +22,12 @@ def fill(chooser: Chooser, videos: Sequence[Matches]) -> list[Cut]:
     del chooser.passed_over[reported:]  # Those were no matches.
     cuts, own = [take.cut for take in chooser.takes], {video.video: video for video in videos}
     if chooser.left >= chooser.shortest or not cuts:
+        all_too_short = all(video.length < chooser.shortest for video in videos)
         for video in sorted(videos, key=lambda video: -video.scores.max()):
             left = chooser.seconds - sum(cut.seconds for cut in cuts)
             unused = all(cut.video != video.video for cut in cuts)
-            if unused and min(left, video.length) >= max(chooser.shortest, _NOTHING) and chooser.is_usable(video):
+            long_enough = min(left, video.length) >= max(chooser.shortest, _NOTHING)
+            if unused and (long_enough or (all_too_short and left > _NOTHING)) and chooser.is_usable(video):
                 cuts.append(_best_part(video, min(left, max(chooser.shortest, 4.0))))
     for number in sorted(range(len(cuts)), key=lambda number: -cuts[number].score):
         if (left := chooser.seconds - sum(cut.seconds for cut in cuts)) > _NOTHING:

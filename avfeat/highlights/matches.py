@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import chain
 
 import numpy as np
 
@@ -70,7 +71,7 @@ def from_scores_file(lines: Sequence[ScoredVideo], audio_track: int | None, most
     """A file from 0.1.0, or from elsewhere, names no moments. Its clips match if they score in its upper half."""
     videos = []
     for line in lines:
-        times, scores = np.array(line.times, float), np.array(line.scores, float)
+        times, scores = np.fromiter(chain.from_iterable(line.times), float).reshape(-1, 2), np.array(line.scores, float)
         videos.append(
             Matches(line.video, line.source, line.stored_source(), times, scores, line.matches(), audio_track)
         )
@@ -98,8 +99,10 @@ def _halfway(videos: Sequence[Matches]) -> float:
 def top_clips(videos: Sequence[Matches], count: int) -> list[np.ndarray]:
     """For each video, which of its clips are among the `count` best of all."""
     scores = np.concatenate([video.scores for video in videos])
-    chosen = np.zeros(len(scores), bool)
-    chosen[np.argsort(-scores, kind="stable")[:count]] = True
+    last = min(count, len(scores)) - 1
+    least = -np.partition(-scores, last)[last]
+    chosen = scores > least
+    chosen[np.flatnonzero(scores == least)[: count - chosen.sum()]] = True
     return np.split(chosen, np.cumsum([len(video.scores) for video in videos])[:-1])
 
 

@@ -33,12 +33,15 @@ class MediaFacts:
         return self.clock.rate
 
     @classmethod
-    def of(cls, footage: Footage) -> "MediaFacts":
+    def of(cls, footage: Footage, seconds: float) -> "MediaFacts":
+        """The size is that at `seconds`, since broadcasts and calls change theirs as they go."""
+        may_change = footage.video.container.format.name.startswith(("mpeg", "matroska", "flv"))
+        (frame,) = footage.frames_at([seconds]) if may_change else [footage.first_frame]
         audio = streams_of(footage.video.container, "audio")
         return cls(
             name=one_line(footage.path.name),
             url=footage.path.as_uri() if isinstance(footage.path, Path) else str(footage.path),
-            size=footage.scaler.display_size(footage.first_frame),
+            size=footage.scaler.display_size(frame),
             clock=footage.clock,
             seconds=footage.header_seconds,
             timecode=start_timecode(footage),
@@ -50,7 +53,9 @@ Media = Mapping[str, MediaFacts]  # by the cuts' `source`
 
 
 def media_of(cuts: Sequence[Cut], sources: Sources) -> Media:
-    return {source: MediaFacts.of(sources.open(cut)) for source, cut in {cut.source: cut for cut in cuts}.items()}
+    longest = {cut.source: cut for cut in sorted(cuts, key=lambda cut: round(cut.seconds, 3))}
+    in_order = (longest[source] for source in dict.fromkeys(cut.source for cut in cuts))
+    return {cut.source: MediaFacts.of(sources.open(cut), cut.start) for cut in in_order}
 
 
 def main_media(cuts: Sequence[Cut], media: Media) -> MediaFacts:

@@ -19,7 +19,7 @@ import numpy as np
 from avfeat.errors import VideoError
 from avfeat.files import replacing, sweep, writing
 from avfeat.highlights.cuts import Cut, Sources
-from avfeat.highlights.media_facts import SizeChoice, playable_rate
+from avfeat.highlights.media_facts import MediaFacts, SizeChoice, playable_rate
 from avfeat.media.container import open_container
 from avfeat.media.encoding import SAMPLE_RATE, X264, Encoder
 from avfeat.media.fitting import Fitter
@@ -64,9 +64,8 @@ def render(
 def render_preview(cut: Cut, path: Path) -> None:
     """A small MP4 of one span that any browser plays, made quickly. Its time zero is the cut's start."""
     with Sources(threads=2) as sources:
-        footage = sources.open(cut)
-        size = SizeChoice().for_footage(footage.scaler.display_size(footage.first_frame), _PREVIEW_PIXELS)
-        rate = playable_rate(footage.rate)
+        facts = MediaFacts.of(sources.open(cut), cut.start)
+        size, rate = SizeChoice().for_footage(facts.size, _PREVIEW_PIXELS), playable_rate(facts.rate)
         render([cut], path, Format(size, rate / 2 if rate > _PREVIEW_RATE else rate, preview=True), sources)
 
 

@@ -9,6 +9,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from avfeat.highlights.inspection import ENVELOPE_RATE, Inspection
 
+SOUND_SECONDS = 2  # are compared
 _PROBES = 12  # frames of the new shot that are looked for in each chosen one
 _CONTRAST_FLOOR = 8.0  # levels; keeps the noise of a plain frame from counting as its picture
 _ALIKE = 0.75  # correlation
@@ -54,9 +55,11 @@ class Shot:
 
     @cached_property
     def envelope(self) -> np.ndarray:
+        """With enough of the sound around a short shot to know it by."""
         first, last = np.flatnonzero(self.frames)[[0, -1]]
         start, end = ((self.seen.edges[[first, last + 1]] - self.seen.edges[0]) * ENVELOPE_RATE).astype(int)
-        return self.seen.envelope[start:end]
+        more = max(SOUND_SECONDS * ENVELOPE_RATE - (end - start), 0) // 2
+        return self.seen.envelope[max(start - more, 0) : end + more]
 
 
 def likeness(new: Shot, chosen: Shot) -> Likeness:
@@ -101,7 +104,7 @@ def _in_step(times: np.ndarray, their_times: np.ndarray) -> bool:
 
 def _sounds_agree(one: np.ndarray, other: np.ndarray) -> bool:
     """Whether the start or the end of one is found in the other. Silence and steady sound agree with anything."""
-    length = min(len(one), len(other), 2 * ENVELOPE_RATE)
+    length = min(len(one), len(other), SOUND_SECONDS * ENVELOPE_RATE)
     if length < _LEAST_SOUND_SECONDS * ENVELOPE_RATE or _is_steady(one) or _is_steady(other):
         return True
     windows = _standardised(sliding_window_view(other, length))

@@ -16,7 +16,7 @@ FRAGMENT_SECONDS = 0.6  # A cut holds at least this much of its first and last s
 _HANDLE_WORTH, _SAME_SHOT_WORTH, _OTHER_SHOT_WORTH = 0.2, -0.4, -2.0
 _OVERTIME_COST = 1.3  # per second past the target
 _SHOT_EDGE_BONUS, _TRANSITION_COST, _SHORT_SHOT_COST = 0.6, 6.0, 4.0
-_MID_SENTENCE_COST, _PAUSE_DISCOUNT, _VOICE_COST, _CLOSE_TO_WORD_COST = 30.0, 10.0, 4.0, 2.0
+_MID_SENTENCE_COST, _PAUSE_DISCOUNT, _VOICE_COST, _CLOSE_TO_WORD_COST = 30.0, 10.0, 4.0, 1.0
 _LEAD_SECONDS, _TAIL_SECONDS = 0.2, 0.35  # around speech, since words' times are rough
 _WORD_SLACK = 0.021  # half a frame: two words with no pause between them may still be parted
 _UNSURE_SECONDS = 0.3  # So near the end of what was seen, a shot boundary may have been missed.
@@ -112,7 +112,8 @@ def _speech_costs(seen: Inspection, speech: Speech) -> np.ndarray:
     if len(seen.envelope):  # While a voice is heard, the quietest instant is the likeliest gap between words.
         loudness = np.interp(edges, edges[0] + (np.arange(len(seen.envelope)) + 0.5) / ENVELOPE_RATE, seen.envelope)
         loudness = np.minimum(loudness / max(np.percentile(seen.envelope, 90), 1e-6), 1)
-        costs += _inside(edges, np.reshape(speech.voice, (-1, 2))) * _VOICE_COST * (0.5 + loudness)
+        untranscribed = ~_inside(edges, words, -_TAIL_SECONDS)
+        costs += _inside(edges, np.reshape(speech.voice, (-1, 2))) * _VOICE_COST * (loudness + untranscribed)
     costs[_inside(edges, words, _WORD_SLACK)] = np.inf
     costs[[0, -1]] = np.where(seen.whole, 0, costs[[0, -1]])  # The recording itself begins or ends there.
     return costs

@@ -40,9 +40,9 @@ def write_reel(
         parts = {output.path: list(cuts)}
     for path in parts:
         refuse_overwriting(path, inputs)
-    media = media_of(cuts, sources)
     written = []
     for path, own in parts.items():
+        media = media_of(own, sources)
         main = main_media(own, media)
         format = Format(output.size.for_footage(main.size), playable_rate(main.rate), output.crop)
         captions = reel_captions(own, format.rate, listener) if output.captions else None

@@ -192,3 +192,11 @@ def test_a_runs_weak_moments_are_no_matches(tmp_path):
     ranked = [{"start": a, "end": b, "score": s, "query": "run: r"} for a, b, s in ((2, 4, 0.4), (4, 8, 0.1))]
     scores = write_scores(tmp_path / "s.jsonl", {film(tmp_path / "a.mp4", (1, 8)): [0, 0.4, 0.1, 0]}, moments=ranked)
     assert spans(avfeat.reel(scores, tmp_path / "cuts.csv", handles=0)) == [("a.mp4", 2, 4)]
+
+
+def test_each_quotation_is_its_own_moment_even_over_one_slide(tmp_path):
+    said = [(2, 2.5, "Yes."), (12, 14.5, "Yes, we can.")]
+    moments = [{"start": a, "end": b, "score": 1, "text": text, "query": "said: yes"} for a, b, text in said]
+    scores = write_scores(tmp_path / "s.jsonl", {film(tmp_path / "a.mp4", ("title", 16)): [0] * 8}, moments=moments)
+    cuts = avfeat.reel(scores, tmp_path / "cuts.csv").cuts
+    assert [(cut.start <= a, b <= cut.end) for cut, (a, b, _) in zip(cuts, said, strict=True)] == [(True, True)] * 2

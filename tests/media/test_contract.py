@@ -78,9 +78,7 @@ def test_a_reel(made):
     with av.open(str(reel)) as container:
         pictures = [frame.to_ndarray(format="rgb24") for frame in container.decode(video=0)]
     firsts = pictures[:: len(pictures) // 3]
-    if kind.aspects[0] != kind.aspects[1]:  # The later, wider part lies between bars.
-        assert firsts[0][:15].max() < 10 < firsts[1][:15].max()
-        firsts = [firsts[0][18:-18], firsts[1], firsts[2][18:-18]]
+    assert firsts[0].shape[1] / firsts[0].shape[0] == pytest.approx(kind.aspects[1], rel=0.02)
     assert [number_of(picture) for picture in firsts] == [kind.frame_at(t) for t in TIMES]
     if kind.has_audio:
         decoded, sound = sample(reel, SAMPLES)
