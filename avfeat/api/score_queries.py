@@ -89,7 +89,7 @@ def _scorer(search: Search, text: "TextStates") -> Scorer:
         return search.scorers.grounding(text.embedding)
     from avfeat.learning.scoring import query_scorer
 
-    return query_scorer(search.run, text, _GUESS_OVERLAP)
+    return query_scorer(search.run, text, search.scorers.weights, _GUESS_OVERLAP)
 
 
 def as_submission(search: Search, lines: Iterable[ScoredVideo]) -> Iterator[SubmittedQuery]:

@@ -119,7 +119,7 @@ class Scorers:
         encoder = encoder_for(specs, self.weights)
         if encoder.languages == "en":
             check_language(prompt, encoder.card.name)
-        return query_scorer(self.run, encoder.states([prompt])[0])
+        return query_scorer(self.run, encoder.states([prompt])[0], self.weights)
 
     def _conditions(self, query: Query, with_run: bool) -> list[Scorer]:
         """A scorer for each part of the query but its prompts."""

@@ -99,7 +99,7 @@ def _rows_by_video(rows: list[Row], names: Names, others_allowed: bool) -> tuple
 def _clip_labels(video: str, topic: str, rows: list[Row], times: np.ndarray, largest: float) -> Labels:
     length = float(times[:, 1].max())
     # Of two rows for the same span and query, the later counts: that is how a verdict is changed by adding a row.
-    scores = {(*_span(row, length), row.cells.get("query") and row["query"]): row_score(row) / largest for row in rows}
+    scores = {(*_span(row, length), _query(row)): row_score(row) / largest for row in rows}
     spans = sorted((start, end, score) for (start, end, _), score in scores.items())
     whole = [score for start, end, score in spans if start + length - end <= _END_TOLERANCE_SECONDS]
     windows = defaultdict(list)
@@ -116,6 +116,10 @@ def _clip_labels(video: str, topic: str, rows: list[Row], times: np.ndarray, lar
         spans=[Span(*span) for span in spans],
         whole=max(whole, default=None),
     )
+
+
+def _query(row: Row) -> str:
+    return " ".join(row["query"].split()) if row.cells.get("query") else ""
 
 
 def _is_whole_video(row: Row) -> bool:

@@ -74,7 +74,9 @@ class Names:
 
 def _parts(path: str) -> Parts:
     """A path's folders and file name, without case, drive letter or root."""
-    parts = unicodedata.normalize("NFC", path).casefold().replace("\\", "/").split("/")
+    parts = (
+        unicodedata.normalize("NFC", path).replace("\N{NO-BREAK SPACE}", " ").casefold().replace("\\", "/").split("/")
+    )
     if len(parts) > 1 and len(parts[0]) == 2 and parts[0].endswith(":"):
         del parts[0]
     return tuple(part.strip() for part in parts if part not in ("", "."))

@@ -189,7 +189,7 @@ class Method(ABC, Generic[S]):
         return "", Prediction.mean(list(by_topic.values()))
 
     def query_scorer(
-        self, detector: Detector, inputs: Inputs, text: "TextStates", device: str, overlap: float
+        self, detector: Detector, inputs: Inputs, text: "TextStates", weights: Mapping[str, PathLike], overlap: float
     ) -> Scorer:
         """For a method that takes a query: the scorer for this text, whose moments overlap by at most that IoU."""
         raise NotImplementedError

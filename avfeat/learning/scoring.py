@@ -8,6 +8,7 @@ from scipy.special import expit
 
 from avfeat.datasets.labels import plain_topic
 from avfeat.errors import AvfeatError, UsageError, choose
+from avfeat.files import PathLike
 from avfeat.learning.inference import Prediction, pools
 from avfeat.learning.plan import check_adaptation
 from avfeat.learning.run import Run
@@ -87,9 +88,9 @@ class RunScorer(Scorer):
         return result_of(video, expit(prediction.logits), detection=detection)
 
 
-def query_scorer(run: Run, text: "TextStates", overlap: float = 0.0) -> Scorer:
+def query_scorer(run: Run, text: "TextStates", weights: Mapping[str, PathLike], overlap: float = 0.0) -> Scorer:
     """The scorer for one text, of a run whose method takes a query. Its moments overlap by at most that IoU."""
-    return run.method.query_scorer(run.detectors[""], run.inputs, text, run.device, overlap)
+    return run.method.query_scorer(run.detectors[""], run.inputs, text, weights, overlap)
 
 
 def check_specs(run: Run, specs: Mapping[str, Spec], where: object) -> None:

@@ -15,6 +15,7 @@ HINTS = 4  # what the text alone suggests: the moment's log length, its middle, 
 MATCHES = 3  # a clip against the query: by cosine, by the contrast probe, and by the scene probe
 _QUERY_CURVES, _CHANGE_RADII, _PLACES = 4, (1, 2, 4), 4
 _CURVES = _QUERY_CURVES + len(_CHANGE_RADII) + 1 + _PLACES
+_MOST_SPREADS = 6.0  # A text that was trained on matches far more strongly than the held-out ones that set the scales.
 _EVERY_LENGTH_UP_TO, _LENGTH_GROWTH = 32, 1.04  # in clips
 
 
@@ -55,11 +56,13 @@ class Probe(nn.Module):
         """(clips, _CURVES), from (clips, MATCHES) and `video_curves`. Only differences within the video count."""
         centred = (matches - matches.mean(0))[:, :2]
         standardised = centred / centred.square().mean(0).sqrt().clamp(min=1e-9)
-        return torch.cat([centred / self.match_scales[0, :2], standardised, of_video], 1)
+        scaled = (centred / self.match_scales[0, :2]).clamp(-_MOST_SPREADS, _MOST_SPREADS)
+        return torch.cat([scaled, standardised, of_video], 1)
 
     def present(self, span_matches: Tensor) -> Tensor:
         """The probability that a span with these (..., MATCHES) mean matches shows the query, in any video."""
-        return torch.sigmoid(span_matches / self.match_scales[1] @ self.presence[:-1] + self.presence[-1])
+        scaled = (span_matches / self.match_scales[1]).clamp(-_MOST_SPREADS, _MOST_SPREADS)
+        return torch.sigmoid(scaled @ self.presence[:-1] + self.presence[-1])
 
 
 def video_curves(features: Tensor, first: int, total: int) -> Tensor:
@@ -98,7 +101,7 @@ class SpanNetwork(nn.Module):
 
     def __init__(self, width: int, inner: int, dropout: float) -> None:
         super().__init__()
-        self.curve_weights = nn.Parameter(torch.tensor([0.0, 0.1, 0.4, 0.1]))
+        self.curve_weights = nn.Parameter(torch.tensor([0.02, 0.1, 0.4, 0.1]))
         self.first = nn.Conv1d(_CURVES + HINTS, width, 3, padding=1)
         self.layers = nn.ModuleList(nn.Conv1d(width, width, 3, padding=step, dilation=step) for step in (1, 2, 4))
         self.dropout = nn.Dropout(dropout)
@@ -129,7 +132,7 @@ class SpanNetwork(nn.Module):
         length = self.length(torch.stack([log_length, log_length**2, (clips / 8).clamp(max=4) - 1], -1))
         edges = (as_start + self.hints(hints)[:, None]).index_select(1, first) + as_end.index_select(1, end - 1)
         correction = self.correction(F.relu(edges + summed(inside) / clips[:, None] + length))[..., 0]
-        plain = summed((curves[..., :_QUERY_CURVES] @ self.curve_weights)[..., None])[..., 0] / clips.sqrt()
+        plain = summed((curves[..., :_QUERY_CURVES] @ self.curve_weights.abs())[..., None])[..., 0] / clips.sqrt()
         logits = plain + 3 * trust * correction
         return logits.masked_fill(~mask[:, end - 1], -1e4), self.saliency(states)[..., 0]
 

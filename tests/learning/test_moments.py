@@ -139,7 +139,7 @@ def test_padding_changes_no_spans_logit():
 
 def test_the_first_guess_hedges_between_likely_spans_and_the_second_looks_elsewhere():
     spans, chances = np.array([[0, 10], [2, 12], [1, 11], [20, 30]]), np.array([0.3, 0.3, 0.05, 0.35])
-    assert best_guesses(spans, chances, overlap=0.7)[:2] == [(1, 11), (20, 30)]
+    assert [(each.first, each.end) for each in best_guesses(spans, chances, overlap=0.7)[:2]] == [(1, 11), (20, 30)]
 
 
 @given(st.integers(1, 200), st.integers(4, 40))

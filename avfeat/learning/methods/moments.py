@@ -16,10 +16,12 @@ from avfeat.cards import Count
 from avfeat.datasets.query_features import query_features
 from avfeat.engines.text import TextStates
 from avfeat.errors import AvfeatError
+from avfeat.files import PathLike
 from avfeat.learning.examples import Inputs
 from avfeat.learning.inference import Detector
 from avfeat.learning.method import Epoch, Method, Stage, Task
 from avfeat.learning.moments.fitting import ProbeFit, Sample
+from avfeat.learning.moments.inputs import Resemblance
 from avfeat.learning.moments.scorer import MomentScorer, spans_for
 from avfeat.learning.settings import Settings, Share, Whole
 from avfeat.metrics.moments import iou, recall_at_1
@@ -85,8 +87,10 @@ class Moments(Method[MomentSettings]):
             return super().verdict(log, dataset)
         return f"In videos held back from training, the first moment was right for {figure:.0f}% of queries (R1@0.5)."
 
-    def query_scorer(self, detector: Detector, inputs: Inputs, text: TextStates, device: str, overlap: float) -> Scorer:
-        return MomentScorer(cast(Network, detector.network), inputs, text, device, overlap)
+    def query_scorer(
+        self, detector: Detector, inputs: Inputs, text: TextStates, weights: Mapping[str, PathLike], overlap: float
+    ) -> Scorer:
+        return MomentScorer(cast(Network, detector.network), inputs, text, weights, overlap)
 
 
 class _Training:
@@ -97,7 +101,8 @@ class _Training:
 
     @cached_property
     def fit(self) -> ProbeFit:
-        return ProbeFit(self.task.corpus, self._queries(self.task.fit), self.settings.window)
+        resemblance = Resemblance(self.task.corpus.inputs, self.task.weights)
+        return ProbeFit(self.task.corpus, self._queries(self.task.fit), self.settings.window, resemblance)
 
     @cached_property
     def held_back(self) -> dict[str, list[tuple[Query, TextStates]]]:
@@ -124,7 +129,7 @@ class _Training:
         corpus, hits = self.task.corpus, []
         for video in corpus.store.read_all(self.held_back, corpus.inputs.specs):
             for query, text in self.held_back[video.id]:
-                moments = MomentScorer(self.task.network, corpus.inputs, text, corpus.device).score(video).moments
+                moments = MomentScorer(self.task.network, corpus.inputs, text, self.task.weights).score(video).moments
                 predicted = np.reshape([(moment.start, moment.end) for moment in moments], (-1, 2))
                 hits.append(recall_at_1(np.array(query.windows), predicted, 0.5))
         return 100 * float(np.mean(hits)) if hits else None

@@ -17,17 +17,20 @@ from avfeat.datasets.targets import query_target, window_target
 from avfeat.engines.text import TextStates
 from avfeat.files import key_of
 from avfeat.learning.examples import Corpus
-from avfeat.learning.moments.inputs import Cosine, Tile, clip_features, text_rows, tiles_of
+from avfeat.learning.moments.inputs import Cosine, Resemblance, Tile, clip_features, for_presence, text_rows, tiles_of
 from avfeat.learning.moments.ridge import logistic, ridge
 from avfeat.networks.moments import MATCHES, Probe, video_curves
 from avfeat.observer import Progress
 from avfeat.store import Video
 from avfeat.store.labels import Query
 
+Queries = Mapping[str, Sequence[tuple[Query, TextStates]]]  # by video
 _FOLDS = 5
 _CLIPS_FOR_COVARIANCE = 8192
 _SHRINKAGE = 10.0  # of the covariance towards its mean variance; full whitening would amplify noise
-_PRESENCE_PRIOR = np.array([1.5, 0.0, 0.0, -2.0])  # With few labels, the cosine decides.
+# With few labels, whether a span shows a query is left to `find`, or else the cosine, and to the probe.
+_RESEMBLANCE_PRIOR, _COSINE_PRIOR = np.array([1.0, 0.6, 0.6, -0.3]), np.array([1.5, 0.6, 0.6, -2])
+_PRIOR_PRECISIONS = np.array([8.0, 1, 1, 2])
 
 
 @dataclass(frozen=True)
@@ -71,8 +74,8 @@ def lessons_of(video: Video, query: Query, text: TextStates, window: int) -> lis
 class ProbeFit:
     """Reads the training videos twice, and keeps only a few numbers per clip and query."""
 
-    def __init__(self, corpus: Corpus, queries: Mapping[str, Sequence[tuple[Query, TextStates]]], window: int) -> None:
-        self.corpus, self.videos, self.probe = corpus, list(queries), Probe()
+    def __init__(self, corpus: Corpus, queries: Queries, window: int, resemblance: Resemblance) -> None:
+        self.corpus, self.videos, self.probe, self._resemblance = corpus, list(queries), Probe(), resemblance
         self.lessons: list[Lesson] = []
         targets = self._read_targets(queries, window)
         self._texts = text_rows([lesson.text for lesson in self.lessons])
@@ -88,7 +91,7 @@ class ProbeFit:
                 yield video, clip_features(self.corpus.inputs, video)
                 progress.update(done, f"{done}/{len(self.videos)} videos")
 
-    def _read_targets(self, queries: Mapping[str, Sequence[tuple[Query, TextStates]]], window: int) -> list[Tensor]:
+    def _read_targets(self, queries: Queries, window: int) -> list[Tensor]:
         """What each text should predict: how its moment differs from the rest of its video, its scene, and hints."""
         contrasts, scenes, hints, sample = [], [], [], []
         clips_per_video, random = ceil(_CLIPS_FOR_COVARIANCE / len(self.videos)), np.random.default_rng(0)
@@ -117,6 +120,11 @@ class ProbeFit:
         fits = [ridge(code, target, self._folds) for target in targets]
         self.probe.weights = torch.cat([fit.weights for fit in fits], 1)
         self.probe.hint_scales = (code @ fits[-1].weights).square().mean(0).sqrt().clamp(min=0.1)
+        # How strongly the finished probe matches the moments that it was fitted to. With few queries that is far
+        # more than any held-out match, and scales taken from those alone would turn every faint likeness into one.
+        scenes = targets[1]
+        fitted = [((scenes @ fit.weights.T) * code).sum(1).mean() for fit in fits[:2]]
+        self._least_scales = torch.tensor([0, *fitted]) / 2
         return torch.cat([fit.held_out for fit in fits], 1)
 
     def _read_curves(self) -> list[Sample]:
@@ -124,24 +132,27 @@ class ProbeFit:
         numbers = defaultdict(list)
         for number, lesson in enumerate(self.lessons):
             numbers[lesson.video].append(number)
-        own, other, of_video, hints = [], {}, [], []
+        own, of_video, hints = [], [], []
+        for_own, for_strangers = [], {}  # the matches by which presence is judged
         for video, features in self._read("Reading the queries' curves"):
-            of_tile = {}
             for number in numbers[video.id]:
-                tile = self.lessons[number].tile
-                clips = features[tile.first : tile.end]
-                if tile not in of_tile:
-                    of_tile[tile] = video_curves(clips, tile.first, len(features))
+                lesson = self.lessons[number]
+                tile, clips = lesson.tile, features[lesson.tile.first : lesson.tile.end]
                 asked = self.probe.asked(self._held_out[number], cosine.direction(self._texts[number]))
                 own.append(clips @ asked.directions.T)
-                of_video.append(of_tile[tile])
+                of_video.append(video_curves(clips, tile.first, len(features)))
                 hints.append(asked.hints)
-                if (stranger := strangers.get(number)) is not None:
-                    asked = self.probe.asked(self._held_out[stranger], cosine.direction(self._texts[stranger]))
-                    other[number] = clips @ asked.directions.T
+                for_own.append(for_presence(own[-1], self._resemblance.logits(video, lesson.text), tile))
+                if (other := strangers.get(number)) is not None:
+                    asked = self.probe.asked(self._held_out[other], cosine.direction(self._texts[other]))
+                    resemblance = self._resemblance.logits(video, self.lessons[other].text)
+                    for_strangers[number] = for_presence(clips @ asked.directions.T, resemblance, tile)
         within = _spread(torch.cat([matches - matches.mean(0) for matches in own]))
-        self.probe.match_scales = torch.stack([within, _spread(torch.cat([*own, *other.values()]))])
-        self._fit_presence(own, other)
+        overall = _spread(torch.cat([*for_own, *for_strangers.values()])).maximum(self._least_scales)
+        if self._resemblance.available:
+            overall[0] = 1  # It is a logit already.
+        self.probe.match_scales = torch.stack([within, overall])
+        self._fit_presence(for_own, for_strangers)
         parts = zip(self.lessons, own, of_video, hints, strict=True)
         return [Sample(lesson, self.probe.curves(matches, curves), hint) for lesson, matches, curves, hint in parts]
 
@@ -170,8 +181,14 @@ class ProbeFit:
                 negatives.append(_best_span(matches[~inside] / scales, length))
             if number in other:
                 negatives.append(_best_span(other[number] / scales, length))
-        rows = (np.reshape([each.tolist() for each in kind], (-1, MATCHES)) for kind in (positives, negatives))
-        self.probe.presence = torch.from_numpy(logistic(next(rows), next(rows), _PRESENCE_PRIOR)).float()
+        prior = _RESEMBLANCE_PRIOR if self._resemblance.available else _COSINE_PRIOR
+        self.probe.presence = torch.from_numpy(
+            logistic(_as_rows(positives), _as_rows(negatives), prior, _PRIOR_PRECISIONS)
+        ).float()
+
+
+def _as_rows(matches: list[Tensor]) -> np.ndarray:
+    return np.reshape([each.tolist() for each in matches], (-1, MATCHES))
 
 
 def _hints(windows: np.ndarray, times: np.ndarray) -> list[float]:

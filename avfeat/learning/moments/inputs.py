@@ -1,6 +1,7 @@
 """Videos and texts as the `moments` network takes them."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -9,9 +10,15 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from avfeat.datasets.query_features import text_feature
-from avfeat.engines.text import TextStates
+from avfeat.datasets.query_features import encoder_for, text_feature
+from avfeat.engines.text import TextEncoder, TextStates
+from avfeat.files import PathLike
 from avfeat.learning.examples import Inputs
+from avfeat.search.bank import Bank
+from avfeat.search.calibration import calibration_for
+from avfeat.search.maths import logit
+from avfeat.search.pictures import Pictures
+from avfeat.search.seen import PromptScorer
 from avfeat.store import Video
 
 
@@ -65,3 +72,34 @@ class Cosine:
         direction = text_row.new_zeros(self._total)
         direction[self._columns] = text_row[: len(direction[self._columns])]
         return direction
+
+
+class Resemblance:
+    """How well each clip shows a text, as `find` judges it without training.
+
+    A cosine less that of the average training clip compares across videos only if those clips are many and varied.
+    So where avfeat made the features, this takes its place in judging whether a span shows the query at all.
+    """
+
+    def __init__(self, inputs: Inputs, weights: Mapping[str, PathLike]) -> None:
+        name = text_feature(inputs.specs)
+        self.available = name in inputs.specs and not inputs.specs[name].imported
+        if self.available:
+            self._pictures = _pictures(name, encoder_for(inputs.specs, weights))
+
+    def logits(self, video: Video, text: TextStates) -> Tensor | None:
+        if not self.available:
+            return None
+        return torch.from_numpy(logit(PromptScorer(self._pictures, text.embedding).clip_scores(video))).float()
+
+
+def for_presence(matches: Tensor, resemblance: Tensor | None, tile: Tile) -> Tensor:
+    if resemblance is None:
+        return matches
+    return torch.cat([resemblance[tile.first : tile.end, None].to(matches.device), matches[:, 1:]], 1)
+
+
+@lru_cache(maxsize=2)
+def _pictures(feature: str, encoder: TextEncoder) -> Pictures:
+    calibration = calibration_for(feature)
+    return Pictures(feature, calibration, Bank(encoder, calibration))

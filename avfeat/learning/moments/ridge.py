@@ -41,8 +41,8 @@ def ridge(inputs: Tensor, targets: Tensor, folds: Tensor) -> Fit:
     return Fit(solve(gram, penalty, products), held_out(penalty, targets, products))
 
 
-def logistic(positives: np.ndarray, negatives: np.ndarray, prior: np.ndarray) -> np.ndarray:
-    """Weights, then a bias. The two classes count equally, and few examples leave the result near `prior`."""
+def logistic(positives: np.ndarray, negatives: np.ndarray, prior: np.ndarray, precisions: np.ndarray) -> np.ndarray:
+    """Weights of 0 or more, then a bias. The classes count equally, and few examples leave the result near `prior`."""
     if not len(negatives):
         return prior
     rows = np.pad(np.concatenate([positives, negatives]), ((0, 0), (0, 1)), constant_values=1).astype(float)
@@ -51,6 +51,8 @@ def logistic(positives: np.ndarray, negatives: np.ndarray, prior: np.ndarray) ->
 
     def loss(values: np.ndarray) -> tuple[float, np.ndarray]:
         margins, away = rows @ values, values - prior
-        return away @ away / 2 - weights @ log_expit(margins), away - (weights * expit(-margins)) @ rows
+        return precisions @ away**2 / 2 - weights @ log_expit(margins), precisions * away - (
+            weights * expit(-margins)
+        ) @ rows
 
-    return minimize(loss, prior, jac=True).x
+    return minimize(loss, prior, jac=True, bounds=[(0, None)] * (len(prior) - 1) + [(None, None)]).x

@@ -1,5 +1,6 @@
 """A trained `moments` network as a scorer for one text."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -9,11 +10,12 @@ from torch import Tensor
 
 from avfeat.engines.text import TextStates
 from avfeat.errors import AvfeatError
+from avfeat.files import PathLike
 from avfeat.learning.examples import Inputs
-from avfeat.learning.moments.inputs import Cosine, Tile, clip_features, text_rows, tiles_of
+from avfeat.learning.moments.inputs import Cosine, Resemblance, Tile, clip_features, for_presence, text_rows, tiles_of
 from avfeat.metrics.moments import MOST_WINDOWS, iou
 from avfeat.networks.moments import Moments, all_spans, video_curves
-from avfeat.search.results import Result
+from avfeat.search.results import MATCH, Result
 from avfeat.search.scorer import Scorer, moment_of, result_of
 from avfeat.store import Video
 
@@ -34,8 +36,12 @@ class MomentScorer(Scorer):
 
     exact_times = True
 
-    def __init__(self, network: Moments, inputs: Inputs, text: TextStates, device: str, overlap: float = 0.0) -> None:
+    def __init__(
+        self, network: Moments, inputs: Inputs, text: TextStates, weights: Mapping[str, PathLike], overlap: float = 0.0
+    ) -> None:
+        device = network.trust.device
         self.network, self.inputs, self.device, self.overlap = network.eval(), inputs, device, overlap
+        self.text, self.resemblance = text, Resemblance(inputs, weights)
         self.tracks = tuple(inputs.specs)
         row, probe = text_rows([text]).to(device), network.probe
         if row.shape[1] != len(probe.text_mean):
@@ -45,18 +51,21 @@ class MomentScorer(Scorer):
 
     @torch.no_grad()
     def score(self, video: Video) -> Result:
-        features = clip_features(self.inputs, video)
+        features, resemblance = clip_features(self.inputs, video), self.resemblance.logits(video, self.text)
         scores, windows = np.zeros(len(features)), list[Window]()
         for tile in tiles_of(len(features), self.inputs.settings.window):
-            saliency, found = self._score_tile(features[tile.first : tile.end].to(self.device), tile, len(features))
+            saliency, found = self._score_tile(features, resemblance, tile)
             core = slice(int(tile.core_first), int(tile.core_end))
             scores[core] = saliency[core.start - tile.first : core.stop - tile.first]
             windows += [each for each in found if tile.core_first <= (each.first + each.end) / 2 < tile.core_end]
-        kept = _without_overlaps(windows, len(features)) if not self.overlap else windows
+        kept = windows if self.overlap else _without_overlaps(windows, len(features))
+        if not self.overlap and self.network.trust < 0.5:
+            kept = _joined(kept)
         moments = [moment_of(video, video.times[w.first, 0], video.times[w.end - 1, 1], w.score) for w in kept]
         return result_of(video, scores, moments)
 
-    def _score_tile(self, features: Tensor, tile: Tile, total: int) -> tuple[np.ndarray, list[Window]]:
+    def _score_tile(self, of_video: Tensor, resemblance: Tensor | None, tile: Tile) -> tuple[np.ndarray, list[Window]]:
+        features, total = of_video[tile.first : tile.end].to(self.device), len(of_video)
         network, spans, clips = self.network, spans_for(len(features)), len(features)
         matches = features @ self.asked.directions.T
         curves = network.probe.curves(matches, video_curves(features, tile.first, total))
@@ -65,27 +74,30 @@ class MomentScorer(Scorer):
         chances, bounds = logits[:, 0].softmax(-1).mean(0).cpu().numpy(), spans.numpy()
         guesses = best_guesses(bounds, chances, self.overlap)
         # The order is by the chance of a hit in this video. The scores must also compare across videos, so each is
-        # the chance that its span shows the query at all, held below the one before.
-        means = torch.stack([matches[first:end].mean(0) for first, end in guesses])
-        scores = np.minimum.accumulate(network.probe.present(means).tolist()) * 0.999 ** np.arange(len(guesses))
+        # the chance that its span shows the query at all, lowered for a less likely hit and held below the one before.
+        judged = for_presence(matches, resemblance, tile)
+        present = network.probe.present(torch.stack([judged[each.first : each.end].mean(0) for each in guesses]))
+        likely = np.array([each.score / guesses[0].score for each in guesses]) ** (float(network.trust) / 2)
+        scores = np.minimum.accumulate(present.cpu().numpy() * likely) * 0.999 ** np.arange(len(guesses))
         starting, ending = (np.bincount(edges, chances, clips + 1) for edges in bounds.T)
         inside = np.cumsum(starting - ending)[:-1].clip(min=0)
         curve = inside + (network.trust * saliency[:, 0].sigmoid().mean(0)).cpu().numpy()
         pairs = zip(guesses, scores.tolist(), strict=True)
-        windows = [Window(tile.first + first, tile.first + end, score) for (first, end), score in pairs]
+        windows = [Window(tile.first + each.first, tile.first + each.end, score) for each, score in pairs]
         return curve / curve.max() * scores[0], windows
 
 
-def best_guesses(spans: np.ndarray, chances: np.ndarray, overlap: float) -> list[tuple[int, int]]:
+def best_guesses(spans: np.ndarray, chances: np.ndarray, overlap: float) -> list[Window]:
     """Up to ten spans. Each has the best expected hit on the moments that the earlier ones would have missed."""
     likeliest = np.argsort(-chances, kind="stable")[:_LIKELIEST_SPANS]
     spans, chances = spans[likeliest], chances[likeliest]
     overlaps = iou(spans.astype(np.float32), spans.astype(np.float32))
     worth = ((overlaps - _NO_HIT) / (_SURE_HIT - _NO_HIT)).clip(0, 1)
-    allowed, guesses = np.ones(len(spans), bool), list[tuple[int, int]]()
+    allowed, guesses = np.ones(len(spans), bool), list[Window]()
     while allowed.any() and len(guesses) < MOST_WINDOWS:
-        best = int(np.where(allowed, worth @ chances, -1).argmax())
-        guesses.append((int(spans[best, 0]), int(spans[best, 1])))
+        expected = np.where(allowed, worth @ chances, -1)
+        best = int(expected.argmax())
+        guesses.append(Window(int(spans[best, 0]), int(spans[best, 1]), float(expected[best])))
         chances = chances * (1 - worth[best])
         allowed &= overlaps[best] <= overlap
     return guesses
@@ -99,3 +111,15 @@ def _without_overlaps(windows: list[Window], clips: int) -> list[Window]:
             taken[window.first : window.end] = True
             kept.append(window)
     return kept
+
+
+def _joined(windows: list[Window]) -> list[Window]:
+    """Join matches that touch. A network that has seen few queries cannot be trusted to cut between them."""
+    joined: list[Window] = []
+    for window in sorted(windows, key=lambda each: each.first):
+        if joined and joined[-1].end == window.first:
+            weaker, stronger = sorted((joined[-1].score, window.score))
+            if weaker >= max(MATCH, 0.9 * stronger):
+                window = Window(joined.pop().first, window.end, stronger)
+        joined.append(window)
+    return joined
