@@ -9,10 +9,13 @@ from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
+from msgspec import Struct
+
 from avfeat.errors import AvfeatError
 from avfeat.files import read_text
 
 _NUMBER = r"\d+(?:[.,]\d*)?|[.,]\d+"
+_PLAIN = re.compile(r"[0-9]{1,15}(?:\.[0-9]*)?")  # Most cells are, and need none of the slower patterns.
 _SCORE = re.compile(rf"\+?(?P<number>(?:{_NUMBER})(?:[eE][-+]?\d{{1,2}})?)\s*(?P<percent>%?)")
 _TIME = re.compile(
     rf"(?:(?P<hours>\d+):)??(?:(?P<minutes>\d+):)?(?P<seconds>{_NUMBER})\s*(?:s|secs?|seconds?)?", re.IGNORECASE
@@ -25,8 +28,7 @@ _DELIMITERS = ",;\t|"
 _MOST_TITLE_LINES = 20
 
 
-@dataclass(frozen=True, slots=True)
-class Row:
+class Row(Struct, frozen=True, gc=False):
     cells: dict[str, str]  # by column, without the spaces around them
     where: str  # the file and line, for errors
     delimiter: str
@@ -43,6 +45,8 @@ class Row:
         return _from_text(self.typed.get(column, ""))
 
     def number(self, column: str) -> float:
+        if _PLAIN.fullmatch(text := self.cells.get(column, "")):
+            return float(text)
         if not (match := _SCORE.fullmatch(self[column])):
             raise AvfeatError(f"{self.where}: the {column} {self[column]!r} is not a number of 0 or more.")
         value = float(match["number"].replace(",", "."))
@@ -50,6 +54,8 @@ class Row:
 
     def seconds(self, column: str) -> float:
         """A time given as seconds, `M:SS` or `H:MM:SS.mmm`."""
+        if self.delimiter != ";" and _PLAIN.fullmatch(text := self.cells.get(column, "")):
+            return float(text)
         text = unicodedata.normalize("NFKC", self[column])
         decimal_mark = "," if self.delimiter == ";" else "."
         if _THREE_DIGITS_AFTER_A_MARK.fullmatch(text) and decimal_mark not in text:

@@ -24,7 +24,7 @@ def command(as_json: bool, **arguments: Any) -> None:
         title += f", {'cross-validation over' if '+' in result.split else 'split'} {result.split}, {result.subset}"
     printing.say(f"{title}: {result.videos} videos")
     clips = [figure for figure in result.figures if figure.chance is not None]
-    moments = [figure for figure in result.figures if figure.chance is None]
+    moments: list[Any] = [figure for figure in result.figures if figure.chance is None]
     if clips:
         _table(clips, ["Chance"], [[f"{figure.chance:.1f}"] for figure in clips])
     if clips and moments:

@@ -30,7 +30,7 @@ class Definition:
     read: Callable[[Path, RateOf], Annotations]
     metrics: Sequence[Metric] = ()  # of clips' scores, the headline first
     moment_metrics: Sequence[MomentMetric] = ()  # of the windows predicted for a query
-    recognises: Callable[[Path], bool] = lambda path: False  # whether a file or folder holds these annotations
+    recognises: Callable[[Path], bool] | None = None  # whether a file or folder holds these annotations
     pipeline: str = "default"  # the recipe for its features and training settings
     topics: Sequence[str] = ()  # in the order of the papers' tables, if that is not alphabetical
     clip_seconds: float = 2.0

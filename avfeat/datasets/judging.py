@@ -136,7 +136,7 @@ def _judge_windows(
 
 def _blind_guesses(dataset: Dataset, parts: Sequence[Part], seconds: Mapping[str, float]) -> dict[str, np.ndarray]:
     """Learned from each part's training videos. Where there are none, from the other folds of the judged videos."""
-    guesses = {}
+    guesses: dict[str, np.ndarray] = {}
     for part in parts:
         if any(video in seconds and dataset.videos[video].is_labelled for video in part.train):
             pairs = [(part.train, part.videos)]

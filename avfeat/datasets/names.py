@@ -24,7 +24,9 @@ class Names:
         self._found: dict[str, str | None] = {}
 
     def exact(self, row: Row) -> str | None:
-        return next((name for name in (row.exact("video"), row["video"]) if name in self.sources), None)
+        if (name := row.exact("video")) in self.sources or (name := row["video"]) in self.sources:
+            return name
+        return None
 
     def find(self, row: Row) -> str | None:
         if video := self.exact(row):

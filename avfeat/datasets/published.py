@@ -46,7 +46,7 @@ def import_features(
             try:
                 raw = {name: stream.read(root, video) for name, stream in streams.items()}
                 if times is None:
-                    times = definition.regular_ranges(min(map(len, raw.values())))
+                    times = _clips_of_features(definition, raw, read.labels[video].seconds)
                 imported = _as_video(video, raw, specs, times, store.revision + 1)
             except VideoError as error:
                 result.left_out[video] = str(error)
@@ -64,6 +64,14 @@ def import_features(
 def holds(store: Store, video: str, times: np.ndarray | None) -> bool:
     """Whether the store has a video on these clips, or with None on any."""
     return video in store and (times is None or store.entry(video).ranges == key_of(times.tolist()))
+
+
+def _clips_of_features(definition: Definition, raw: Mapping[str, np.ndarray], seconds: float) -> np.ndarray:
+    """For annotations that give no clips. A length, if they give one, shows up features of another rate."""
+    rows = min(map(len, raw.values()))
+    if seconds and abs(rows - seconds / definition.clip_seconds) > MOST_ROWS_APART:
+        raise VideoError(f"it lasts {seconds:g} s, but its features have {rows} rows of {definition.clip_seconds:g} s")
+    return definition.regular_ranges(rows)
 
 
 def _spec(root: Path, name: str, stream: Stream, videos: list[str]) -> Spec:

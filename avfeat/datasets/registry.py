@@ -36,7 +36,7 @@ def recognise(path: Path) -> Definition:
     """The dataset whose annotations a file or folder holds. Any other file is taken for a user's labels."""
     if not path.exists():
         raise AvfeatError(f"{path} does not exist.")
-    found = next((each for each in _DEFINITIONS.values() if each.recognises(path)), None)
+    found = _recogniser(path)
     if not found and (path.is_dir() or path.suffix.lower() in (".json", ".jsonl")):
         raise AvfeatError(f"{path} holds no annotations that avfeat knows. docs/researchers.md lists the formats.")
     return found or labels.DATASET
@@ -47,14 +47,14 @@ def read_annotations(name: str, path: Path, rate_of: RateOf = lambda video: None
     definition = definition_of(name)
     if not path.exists():
         raise AvfeatError(f"{path} does not exist. docs/{name}.md says where to get the annotations.")
-    try:
-        read = definition.read(path, rate_of)
-        if not read.labels:
-            raise AvfeatError(f"{path} holds no {name} annotations. docs/{name}.md lists the formats.")
-    except AvfeatError as error:
-        others = [each.name for each in _DEFINITIONS.values() if each.recognises(path)]
-        if others and name not in others:
-            raise AvfeatError(f"{path} holds the annotations of {others[0]}, not of {name}.") from error
-        raise
+    if definition.recognises and not definition.recognises(path) and (other := _recogniser(path)):
+        raise AvfeatError(f"{path} holds the annotations of {other.name}, not of {name}.")
+    read = definition.read(path, rate_of)
+    if not read.labels:
+        raise AvfeatError(f"{path} holds no {name} annotations. docs/{name}.md lists the formats.")
     labelled = {video: row.topic for video, row in read.labels.items() if row.is_labelled}
     return Annotations(read.labels, read.ranges, folds(labelled) | read.splits)
+
+
+def _recogniser(path: Path) -> Definition | None:
+    return next((each for each in _DEFINITIONS.values() if each.recognises and each.recognises(path)), None)

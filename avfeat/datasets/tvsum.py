@@ -51,7 +51,7 @@ class LighthouseRow(Struct):
 
 def read(path: Path, rate_of: RateOf) -> Annotations:
     """Read the .mat, the -anno.tsv, UMT's JSON or Lighthouse's JSONL, or the first of them that a folder holds."""
-    labels, subsets = {}, jsonl.Subsets()
+    labels, subsets = dict[str, Labels](), jsonl.Subsets()
     for file in jsonl.files_at(path, *_FILES):
         if file.suffix.lower() == ".jsonl":
             rows = read_json_lines(file, LighthouseRow)

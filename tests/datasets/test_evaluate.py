@@ -68,6 +68,9 @@ def test_files_of_another_dataset_are_named_as_such(tmp_path, stores):
         "prepare", "tvsum", "--annotations", root / "youtube_anno.json", "--published", root, "-o", tmp_path / "s"
     )
     assert "annotations of youtube, not of tvsum" in wrong.stderr
+    root = stores["qvhighlights"].path.parent  # Charades' reader could parse these, and would halve every time.
+    with pytest.raises(avfeat.AvfeatError, match="annotations of qvhighlights, not of charades"):
+        avfeat.prepare("charades", tmp_path / "s", annotations=root / "highlight_val_release.jsonl", published=root)
 
 
 def test_lighthouses_tvsum_annotations_are_tvsums(tmp_path):
