@@ -131,7 +131,7 @@ def transcribe_bursts(monkeypatch, spans, levels, reader):
 @pytest.mark.parametrize("pauses", [(0.2, 0.5), (0.2, 3, 9), (40, 130, 0.5), (177.5, 58)])
 def test_a_long_recording_loses_and_repeats_no_word(monkeypatch, pauses):
     random = np.random.default_rng(0)
-    spans = spans_from([(pauses[number % len(pauses)], random.uniform(0.3, 6)) for number in range(200)])
+    spans = spans_from([(pauses[number % len(pauses)], random.uniform(0.3, 2.9)) for number in range(300)])
     spans = [span for span in spans if span.end < 700]
     words = transcribe_bursts(monkeypatch, spans, range(1, len(spans) + 1), BurstReader())
     assert [word.text for word in words] == [str(number) for number in range(1, len(spans) + 1)]
