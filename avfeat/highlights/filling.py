@@ -26,6 +26,8 @@ def fill(chooser: Chooser, videos: Sequence[Matches]) -> list[Cut]:
         for video in sorted(videos, key=lambda video: -video.scores.max()):
             left = chooser.seconds - sum(cut.seconds for cut in cuts)
             unused = all(cut.video != video.video for cut in cuts)
+            if sum(own[name].length for name in {cut.video for cut in cuts}) >= chooser.seconds:
+                break  # Lengthening the chosen cuts will do, and is better than opening a worse video.
             long_enough = min(left, video.length) >= max(chooser.shortest, _NOTHING)
             if unused and (long_enough or (all_too_short and left > _NOTHING)) and chooser.is_usable(video):
                 cuts.append(_best_part(video, min(left, max(chooser.shortest, 4.0))))

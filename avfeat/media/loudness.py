@@ -33,10 +33,11 @@ class Loudness:
 def levelled(read: Callable[[], Iterable[np.ndarray]], rate: int) -> Iterator[np.ndarray]:
     """The blocks of (2, n) float32 that `read` gives, at the target loudness. They are read more than once.
 
-    One gain serves the whole piece, so its dynamics are kept. Near-silence is left as it is.
+    One gain serves the whole piece, so its dynamics are kept. Near-silence is never raised, and faint hiss is lowered.
     """
     loudness = measure(read(), rate)
-    gain = first_gain = 0.0 if loudness.is_near_silence else TARGET_LUFS - loudness.lufs
+    target = min(loudness.lufs, _SILENT_LUFS) if loudness.is_near_silence else TARGET_LUFS
+    gain = first_gain = target - loudness.lufs
     if loudness.peak + gain + _BETWEEN_SAMPLES_DB < _CEILING_DB:
         return (block * np.float32(10 ** (gain / 20)) for block in read())
     for _ in range(0 if loudness.is_near_silence else _MOST_CORRECTIONS):  # Limiting takes some loudness away.
@@ -48,7 +49,7 @@ def levelled(read: Callable[[], Iterable[np.ndarray]], rate: int) -> Iterator[np
 
 
 def measure(blocks: Iterable[np.ndarray], rate: int) -> Loudness:
-    lufs, momentary, peak = -math.inf, [], 1e-10
+    lufs, momentary, peak = -70.0, [], 1e-10  # The meter reads no lower.
     for frame in filtered(_frames(blocks, rate), [("ebur128", "metadata=1")], Fraction(1, rate)):
         peak = max(peak, float(np.abs(frame.to_ndarray()).max()))
         if "lavfi.r128.I" in (readings := frame.metadata):
