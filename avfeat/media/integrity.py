@@ -9,12 +9,13 @@ import av
 import numpy as np
 
 from avfeat.errors import VideoError
-from avfeat.media.container import open_container, packet_span
+from avfeat.media.container import may_jump, open_container, packet_span
 from avfeat.storage import Location
 
 _MP4_BOXES = {b"ftyp", b"styp", b"moov", b"mdat", b"moof", b"sidx", b"free", b"skip", b"wide", b"uuid"}
 _MATROSKA_HEADER, _MATROSKA_SEGMENT = b"\x1a\x45\xdf\xa3", b"\x18\x53\x80\x67"
 _ZERO_TAIL_BYTES, _SHORTFALL_SECONDS = 256, 0.25
+_MOST_PADDING_BYTES = 16 << 10
 _MOST_INDEX_BYTES = 256 << 20
 
 
@@ -37,11 +38,23 @@ def check_whole(path: Location) -> None:
     if declared > size:
         raise cut_short(size, declared)
     if ends_in_zeros and any(head):
+        _check_padding(path, size)
         _check_filled(path)
 
 
 def cut_short(size: int, declared: int) -> VideoError:
     return VideoError(f"the file is cut short: it has {size:,} bytes and declares {declared:,}; copy it again")
+
+
+def _check_padding(path: Location, size: int) -> None:
+    """An MPEG stream states no length, but never ends in many zeros of its own."""
+    with open_container(path) as container:
+        if not may_jump(container):
+            return
+    with path.open("rb") as file:
+        places = (size - _MOST_PADDING_BYTES, size - size // 100 - _MOST_PADDING_BYTES)
+        if min(places) > 0 and not any(any(_read(file, place, _MOST_PADDING_BYTES)) for place in places):
+            raise VideoError("the file is cut short: its last part is only zeros; copy it again")
 
 
 def _check_filled(path: Location) -> None:

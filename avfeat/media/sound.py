@@ -36,7 +36,9 @@ class Soundtrack:
             self._source, self._rate = source, frame.sample_rate
             # A recorder's numbered channels have no places, and FFmpeg's guess at them would drop one as the LFE.
             placed = not frame.layout.name.endswith("channels")
-            self._planar = av.AudioResampler("fltp", "stereo" if self._stereo and placed else None)
+            # Recorders also tag six microphones as 5.1. They write PCM, which films' compressed sound is not.
+            options = {} if frame.format.is_planar else {"lfe_mix_level": "1"}
+            self._planar = av.AudioResampler("fltp", "stereo" if self._stereo and placed else None, options=options)
             self._resamplers = {rate: av.AudioResampler("fltp", None, rate) for rate in self._rates}
         for planar in self._planar.resample(frame):
             samples = np.array(

@@ -146,6 +146,8 @@ class VideoDecoder(StreamDecoder):
         source = self.demuxer.read()
         ahead = list(islice(source, _PACKETS_FOR_RATE))
         self._measure_interval(ahead)
+        self._is_avi = self.container.format.name == "avi"
+        self._by_order = self._is_avi or _is_copied_from_avi(self.stream, ahead)
         self.skipper = Skipper(self.stream)
         self._corrector = FrameCorrector(self.stream)
         return self._timed(self.skipper.select(chain(iter(ahead), source)))
@@ -178,12 +180,15 @@ class VideoDecoder(StreamDecoder):
 
     def _timed(self, source: Iterator[Any], resumed: bool = False) -> Iterator[TimedFrame]:
         """AVI has no presentation times, so a frame gets the time of the oldest packet in flight."""
-        by_order = self.container.format.name == "avi"
         in_flight = deque[float](maxlen=self._in_flight)
         previous = -math.inf
         for packet in chain(source, [None]):
-            if by_order and packet is not None and packet.dts is not None:
-                now = packet.dts * self.demuxer.tick
+            if (
+                self._by_order
+                and packet is not None
+                and (stamp := packet.dts if self._is_avi else packet.pts) is not None
+            ):
+                now = stamp * self.demuxer.tick
                 if resumed:  # as if the packets before the keyframe had been read too
                     in_flight.extend(now - self.interval * n for n in range(self._in_flight or 0, 0, -1))
                     resumed = False
@@ -208,6 +213,13 @@ class VideoDecoder(StreamDecoder):
         self._last_damaged = max(self._recent)
         if not self._is_damaged():
             self._damage.append([min(self._recent), math.inf])
+
+
+def _is_copied_from_avi(stream: Any, first_packets: list[Any]) -> bool:
+    """Xvid's B-frames, moved into another container, have timestamps that only count the packets."""
+    stamps = [packet.pts for packet in first_packets]
+    is_reordered = stream.codec_context.codec.canonical_name == "mpeg4" and stream.codec_context.has_b_frames
+    return bool(is_reordered and None not in stamps and stamps == sorted(stamps))
 
 
 def end_of(decoder: StreamDecoder, enough: float) -> float:

@@ -30,6 +30,12 @@ def test_a_recorders_tracks_are_summed_and_one_can_be_chosen(tmp_path):
         heard(path, audio_track=3)
 
 
+def test_a_microphone_on_the_channel_tagged_as_lfe_is_heard_in_a_reel(tmp_path):
+    channels = beep() * (np.arange(6) == 3)[:, None]
+    with Footage(clip(tmp_path / "a.mov", audio="pcm_s24le", layout="5.1", sound=[(0, channels)])) as footage:
+        assert next(footage.sound(1.6, 4800, 48000)).max(axis=1).min() > 0.05
+
+
 def test_surround_and_stereo_versions_are_not_summed(tmp_path):
     path = with_tracks(tmp_path / "a.mkv", [beep().repeat(2, 0), beep().repeat(6, 0)], audio="flac")
     assert np.abs(heard(path)).max() == pytest.approx(0.3, abs=0.04)
@@ -105,11 +111,18 @@ def noisy(number):
 
 
 @pytest.mark.parametrize(
-    ("name", "codec", "audio"), [("a.webm", "libvpx", "libopus"), ("a.mp4", "libx264", "aac"), ("a.avi", "mpeg4", None)]
+    ("name", "codec", "audio"),
+    [
+        ("a.webm", "libvpx", "libopus"),
+        ("a.mp4", "libx264", "aac"),
+        ("a.avi", "mpeg4", None),
+        ("a.mpg", "mpeg2video", "mp2"),
+        ("a.ts", "libx264", "aac"),
+    ],
 )
 def test_a_half_copied_file_with_its_size_reserved_fails(tmp_path, name, codec, audio):
     flags = {"movflags": "faststart"} if name == "a.mp4" else {}
-    data = clip(path := tmp_path / name, codec, audio=audio, draw=noisy, container_options=flags).read_bytes()
+    data = clip(path := tmp_path / name, codec, fps=25, audio=audio, draw=noisy, container_options=flags).read_bytes()
     path.write_bytes(data[: len(data) // 2].ljust(len(data), b"\0"))
     with pytest.raises(VideoError, match="cut short"):
         sample(path, MIDPOINT)
