@@ -151,10 +151,13 @@ def main() -> None:
     parser.add_argument("queries", type=Path)
     parser.add_argument("small_stores", type=Path, nargs="+")
     parser.add_argument("--part", choices=["tuning", "reported"], default="reported")
+    measures = {measure.__name__: measure for measure in (retrieval, no_match, feedback)}
+    parser.add_argument("--only", choices=measures)
     arguments = parser.parse_args()
     archives = Archives(arguments.store, arguments.queries, arguments.small_stores, arguments.part)
-    for measure in (retrieval, no_match, feedback):
-        measure(archives)
+    for name, measure in measures.items():
+        if arguments.only in (None, name):
+            measure(archives)
 
 
 if __name__ == "__main__":

@@ -14,11 +14,12 @@ from avfeat.search.scorer import Scorer, moment_of
 from avfeat.search.table import ClipTable
 from avfeat.store import Video
 
-_KEPT_LOGIT, _REJECTED_LOGIT = 6.0, -2.5  # what marked clips should score
+_KEPT_LOGIT, _REJECTED_LOGIT = 7.5, -5.0  # what marked clips should score
 _LEAST_CHANGE = 0.6  # A mark that the query already agrees with still moves the ranking by this much.
 _MOST_CHANGE = 10.0
-_SHARPNESS = 2.5
-_RIDGE = 0.2
+_NEUTRAL_LOGIT, _RULED_OUT_LOGIT = -2.5, -6.0
+_SHARPNESS = 1.5
+_RIDGE = 0.4
 _UNRELATED = 0.2  # Unrelated pictures have a cosine about this far below the one at which pictures are alike.
 _MOST_MARKS_LEARNED = 1000  # the latest; the solve is cubic in their number
 
@@ -40,6 +41,7 @@ class Feedback(Adjusted):
         for mark in latest:
             self.marks.setdefault(mark.video, []).append(mark)
         learned = sorted(latest[-_MOST_MARKS_LEARNED:], key=lambda mark: (mark.video, mark.start, mark.end))
+        self.trust = 1 / (1 + sum(mark.keep for mark in learned))
         self.examples, residuals = self._examples(learned, videos)
         similarity = self._kernel(self.examples @ self.examples.T).astype(np.float64)
         self.weights = np.linalg.solve(similarity + _RIDGE * np.eye(len(learned)), residuals).astype(np.float32)
@@ -48,7 +50,7 @@ class Feedback(Adjusted):
 
     def _examples(self, marks: Sequence[Mark], videos: Mapping[str, Video]) -> tuple[np.ndarray, np.ndarray]:
         marked = [videos[video] for video in dict.fromkeys(mark.video for mark in marks)]
-        logits = {result.video: logit(result.scores) for result in self.base.score_all(marked)}
+        logits = {result.video: self._prior(result.scores) for result in self.base.score_all(marked)}
         vectors = {video.id: self.pictures.table(video).vectors for video in marked}
         examples, residuals = [], []
         for mark in marks:
@@ -61,13 +63,19 @@ class Feedback(Adjusted):
                 residuals.append(np.clip(_REJECTED_LOGIT - now, -_MOST_CHANGE, -_LEAST_CHANGE))
         return np.array(examples), np.array(residuals)
 
+    def _prior(self, scores: np.ndarray) -> np.ndarray:
+        """The query's logits, which count for less with each kept example. What it rules out stays ruled out."""
+        logits = logit(scores)
+        possible = np.maximum(logits, _RULED_OUT_LOGIT)
+        return _NEUTRAL_LOGIT + self.trust * (possible - _NEUTRAL_LOGIT) + (logits - possible)
+
     @staticmethod
     def _kernel(cosines: np.ndarray) -> np.ndarray:
         return np.exp(_SHARPNESS * (cosines - 1))
 
     def _moved(self, scores: np.ndarray, table: ClipTable) -> np.ndarray:
         change = self._kernel(table.vectors @ self.examples.T) @ self.weights - self.baseline
-        return sigmoid(logit(scores) + change)
+        return sigmoid(self._prior(scores) + change)
 
     def _join(self, video: Video, results: Sequence[Result]) -> Result:
         scores = self._moved(results[0].scores, self.pictures.tables(video)[0])

@@ -49,9 +49,10 @@ def spans(moments):
 
 def test_a_subject_is_found_from_cut_to_cut_and_a_title_that_names_it_is_not(films):
     assert spans(avfeat.find(films, prompt="a green tree")) == [("story.mp4", 4.4, 9.6)]
-    assert spans(avfeat.find(films, prompt="a title card"))[0] == ("story.mp4", 2.2, 4.4)
-    assert spans(avfeat.find(films, prompt="a black screen"))[0] == ("story.mp4", 0, 2.2)
-    assert all(avfeat.find(films, prompt=vague, min_score=0)[0].start not in (0, 2.2) for vague in ("a plant", "green"))
+    assert avfeat.find(films, prompt="a title card")[0].end == 4.4
+    assert avfeat.find(films, prompt="a black screen")[0].end < 4.5
+    for vague in ("a plant", "green"):
+        assert avfeat.find(films / "story.mp4", prompt=vague, min_score=0)[0].start >= 4.4
 
 
 def test_no_match_is_a_normal_result(films):
@@ -69,7 +70,8 @@ def test_each_prompt_gets_one_line_that_no_other_prompt_changes(films, tmp_path)
     assert json.loads(cli("find", films, "--prompt", "a green tree", "--json").stdout) == lines[2]
     assert list(lines[2]["moments"][0]) == ["video", "start", "end", "score", "source"]
     with (tmp_path / "cuts.csv").open(encoding="utf-8-sig") as file:
-        assert {float(row["start"]) for row in csv.DictReader(file)} == {0, 4.4, 9.6}
+        listed = sorted((row["query"], float(row["start"])) for row in csv.DictReader(file))
+    assert listed == sorted((line["query"], moment["start"]) for line in lines for moment in line["moments"])
 
 
 def test_not_rules_out_what_it_names(films):

@@ -88,9 +88,12 @@ def test_feedback_is_kernel_ridge_regression_on_the_residual_logits(tmp_path):
     vectors = np.array([each.features["picture"][0] for each in videos])
     vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
     before = logit([ranking.result(each.id, query).scores[0] for each in videos])
-    # Between unit vectors, exp(2.5 * (cosine - 1)) is the Gaussian kernel with a gamma of 1.25.
-    model = KernelRidge(alpha=0.2, kernel="rbf", gamma=1.25).fit(vectors[1:4], np.array([6, 6, -2.5]) - before[1:4])
-    unrelated = np.exp(2.5 * (0.56 - 1)) * model.dual_coef_.sum()
+    assert before.min() > -6
+    before = -2.5 + (before + 2.5) / 3  # After two kept marks, the query counts for a third.
+    # Between unit vectors, exp(1.5 * (cosine - 1)) is the Gaussian kernel with a gamma of 0.75.
+    residuals = np.minimum(np.array([7.5, 7.5, -5]) - before[1:4], 10)
+    model = KernelRidge(alpha=0.4, kernel="rbf", gamma=0.75).fit(vectors[1:4], residuals)
+    unrelated = np.exp(1.5 * (0.56 - 1)) * model.dual_coef_.sum()
     after = [ranking.result(each.id, query, marks).scores[0] for each in videos[4:]]
     np.testing.assert_allclose(after, expit(before + model.predict(vectors) - unrelated)[4:], atol=1e-4)
 
