@@ -84,8 +84,9 @@ def picture_inputs(path: Path, names: list[str]) -> Iterator[tuple[str, np.ndarr
 
     size = 112 if "resnet3d34" in names else 224
     with av.open(str(path)) as container:
-        width, height = container.streams.video[0].width, container.streams.video[0].height
-        threads = int(container.streams.video[0].name == "vp9")  # 0 is automatic, with which decord fails on VP9.
+        codec = container.streams.video[0].codec_context
+        width, height = codec.width, codec.height
+        threads = 1 if codec.name == "vp9" else 0  # 0 is automatic, with which decord fails on VP9.
     width, height = (side * size // min(width, height) for side in (width, height))
     reader = decord.VideoReader(str(path), width=width, height=height, num_threads=threads)
     fps, count = reader.get_avg_fps(), len(reader)

@@ -78,6 +78,6 @@ def _torch_engine(card: BackboneCard, checkpoint: Checkpoint, shape: tuple[int, 
         return EagerEngine(network, batch=shape[0], device=device)
     precision = "fp32" if hardware.precision == "fp32" else "fp16"
     engine = CudaEngine(network, batch=shape[0], device=device, precision=precision)
-    if card.cuda_graph and -1 not in shape:
+    if hardware.cuda_graphs and card.cuda_graph and -1 not in shape:
         engine.record(shape, torch.uint8 if card.input.modality == "picture" else torch.float32)
     return engine

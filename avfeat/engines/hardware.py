@@ -17,6 +17,7 @@ class Hardware:
     devices: list[str]  # Networks run on the first. Each further GPU gets a process of its own.
     cores: int
     precision: str = "auto"  # or "fp32"
+    cuda_graphs: bool = False  # Replay the networks whose cards allow it? Only for a process with the GPU to itself.
 
     @property
     def is_cpu(self) -> bool:

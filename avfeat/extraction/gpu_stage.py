@@ -126,7 +126,7 @@ class GpuStage:
         """Returns the jobs that deserve another try, each with the reason."""
         started: dict[_Process, int] = {}
         for place, share in enumerate(share_out(jobs, len(self._hardware.devices))):
-            process = self._process(place)
+            process = self._process(place, nvdec)
             process.start(Round(share, nvdec))
             started[process] = place
         left, busy = [], set(started)
@@ -158,10 +158,11 @@ class GpuStage:
         self._earlier_rounds = self._status(list(started))
         return left
 
-    def _process(self, place: int) -> _Process:
+    def _process(self, place: int, nvdec: bool) -> _Process:
         if place not in self._processes:
             devices, cores = self._hardware.devices, self._hardware.cores
-            own = replace(self._hardware, devices=[devices[place]], cores=max(cores // len(devices), 1))
+            own_cores = max(cores // len(devices), 1)
+            own = replace(self._hardware, devices=[devices[place]], cores=own_cores, cuda_graphs=nvdec)
             setup = Setup(self._recipe, self._checkpoints, own, NVDEC_THREADS)
             self._processes[place] = _Process(setup, self._events)
         return self._processes[place]

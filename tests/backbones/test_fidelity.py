@@ -14,6 +14,7 @@ import avfeat
 from avfeat.backbones.catalog import as_stored, backbone_card
 from avfeat.backbones.weights import find_checkpoint
 from avfeat.engines.choice import load_engine
+from avfeat.engines.cuda import CudaEngine
 from avfeat.engines.eager import EagerEngine
 from avfeat.engines.hardware import Hardware, input_shape
 from avfeat.engines.openvino import OpenVinoEngine, has_bf16
@@ -159,6 +160,17 @@ def test_a_whole_extraction_gives_the_baseline_scripts_features(tmp_path, networ
     assert cosines(found - mean, expected - mean).min() > 0.9
 
 
+def test_on_a_stand_in_gpu_as_a_cuda_graph(network, stand_in):
+    _, card, path, inputs, _ = network
+    inputs = inputs[:1, :, :32, :32] if card.input.frames > 1 else inputs[:1]
+    module = card.module().build(card, path)
+    expected = EagerEngine(module, 1).run(list(inputs))
+    engine = CudaEngine(module, 1, "cuda:1", "fp32")
+    engine.record(inputs.shape, torch.from_numpy(inputs).dtype)
+    assert cosines(engine.run(list(inputs)), expected).min() > 0.9999
+    assert card.cuda_graph and stand_in.replays == 1
+
+
 @pytest.mark.cuda
 @pytest.mark.parametrize("name", NAMES)
 def test_on_cuda(tmp_path, name):
@@ -167,7 +179,7 @@ def test_on_cuda(tmp_path, name):
     expected = reference(
         name, path := tmp_path / "weights.safetensors" if name in NAMES[:2] else tmp_path / "w.pth", inputs, True
     )
-    engine = load_engine(card, find_checkpoint(card, path), Hardware(["cuda:0"], 2), 2)
+    engine = load_engine(card, find_checkpoint(card, path), Hardware(["cuda:0"], 2, cuda_graphs=True), 2)
     found = run_all(engine, inputs)
     assert_faithful(rows(found), rows(expected.numpy()), 0.999, centred=0.99)
     np.testing.assert_allclose(engine.run([inputs[1]])[0], found[1], atol=1e-5)  # without its batch mates
