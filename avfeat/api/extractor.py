@@ -6,7 +6,7 @@ from contextlib import closing, contextmanager
 from typing import Self
 
 from avfeat.errors import AvfeatError, UsageError, VideoError
-from avfeat.extraction.inputs import find_videos
+from avfeat.extraction.inputs import find_inputs, find_videos
 from avfeat.extraction.plan import Task
 from avfeat.extraction.producer import Producer
 from avfeat.extraction.recipe import resolve_recipe
@@ -85,10 +85,13 @@ class Extractor:
         overwrite: bool = False,
     ) -> Extraction:
         """Like `avfeat.extract`, with the networks that are already loaded."""
-        files = find_videos(as_list(inputs), self._producer.recipe.needs_only_sound)
-        task = Task(files, locate(output), retry_failed=retry_failed, overwrite=overwrite)
+        store = locate(output)
+        found = find_inputs(as_list(inputs), self._producer.recipe.needs_only_sound, store)
+        task = Task(found.files, store, retry_failed=retry_failed, overwrite=overwrite)
         with self._in_use():
-            return extract_into_store(self._producer, task)
+            result = extract_into_store(self._producer, task)
+        result.passed_over = found.passed_over
+        return result
 
     def close(self) -> None:
         """End the decoder processes and free the networks. A later call loads them again."""

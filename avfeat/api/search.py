@@ -64,6 +64,8 @@ class Search:
         like = self.run.record.specs if self.run else None
         self.videos = open_videos(self._inputs, features, weights, device, like, sound_files=listens_only)
         self.scorers = Scorers(self.videos, self.run, feature_names(features), weights or {}, device)
+        cards = [name for name in feature_names(features) if name.lower().endswith(".toml")]
+        self._model_files = [*cards, *(weights or {}).values(), query.model]
 
     @property
     def failed(self) -> list[Failure]:
@@ -73,7 +75,8 @@ class Search:
     def refuse_overwriting(self, target: Path, *others: PathLike | None) -> None:
         """Stop if writing `target` would replace anything that the search reads, or one of `others`."""
         store, query = self.videos.store, self.query
-        named = [locate(path) for path in (*self._inputs, *others, query.run, query.labels, query.like) if path]
+        inputs = (*self._inputs, *self._model_files, *others, query.run, query.labels, query.like)
+        named = [locate(path) for path in inputs if path]
         videos = self.videos.paths.values() if store is None or target.exists() else []
         refuse_overwriting(target, [path for path in (*named, *videos) if isinstance(path, Path)])
 
@@ -200,7 +203,7 @@ class Search:
         for video, path in self.videos.paths.items():
             with suppress(OSError):
                 stat = path.stat()
-                versions[video] = f"{path} {stat.st_size} {stat.st_mtime_ns}"
+                versions[video] = f"{path} {stat.st_size} {stat.st_mtime_ns} {stat.st_ctime_ns}"
         return versions
 
     def _min_score(self, scorer: Scorer, variety: int) -> float:
@@ -215,7 +218,7 @@ class Search:
         if self.videos.store is None or not source.path:
             return True
         try:
-            check_source(source)
+            check_source(source, quick=True)
         except SourceError as error:
             self.videos.fail(Failure(video, source.path, stage="plan", cause=str(error)))
             return False
@@ -230,7 +233,7 @@ class Search:
         assert self.videos.store is not None
         for entry in islice(self.videos.store.entries(), _SOURCES_TRIED):
             try:
-                check_source(entry.source)
+                check_source(entry.source, quick=True)
             except SourceError as error:
                 if error.missing:
                     continue

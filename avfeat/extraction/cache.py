@@ -1,7 +1,7 @@
 """The features that commands have computed without a store.
 
     features/SIZE/SHA256/KEY.track   one feature of one file's content
-    features/SIZE/SHA256/KEY.seen    empty: a path, at one modification time, had this content
+    features/SIZE/SHA256/KEY.seen    empty: a path, at one mtime and ctime, had this content
     features/index/KEY/              what `find` scans for one store or set of folders
 
 Folders are named by size first, so that a file need not be hashed to learn that nothing here matches it. No video's
@@ -168,4 +168,4 @@ def _remove(folder: Path) -> None:
 
 
 def _seen_name(source: Source) -> str:
-    return f"{key_of(source.path, source.mtime_ns)}.seen"
+    return f"{key_of(source.path, source.mtime_ns, source.ctime_ns)}.seen"

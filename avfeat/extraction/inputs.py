@@ -13,9 +13,11 @@ from avfeat.extraction.folders import FolderSearch
 from avfeat.extraction.lists import LIST_SUFFIXES, read_list
 from avfeat.extraction.shards import Shard
 from avfeat.files import PathLike
+from avfeat.observer import note
 from avfeat.storage import Location, Url, locate
 
 Parts = tuple[str, ...]  # of a path or URL; the first is its drive, root or bucket
+_NEVER_FOOTAGE = {*LIST_SUFFIXES, ".edl", ".html", ".jpeg", ".jpg", ".json", ".otio", ".png", ".srt", ".vtt", ".xml"}
 
 
 @dataclass(frozen=True)
@@ -33,7 +35,11 @@ class Group:
 
 
 def find_videos(inputs: Iterable[PathLike | Url], sound_files: bool = False) -> dict[str, Location]:
-    return find_inputs(inputs, sound_files).files
+    """For commands that have no summary in which to count the other files."""
+    found = find_inputs(inputs, sound_files)
+    if others := {suffix: count for suffix, count in found.passed_over.items() if suffix not in _NEVER_FOOTAGE}:
+        note(f"Passed over other files: {describe_counts(others)}")
+    return found.files
 
 
 def find_inputs(

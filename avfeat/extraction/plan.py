@@ -73,7 +73,7 @@ def make_plan(task: Task, specs: Mapping[str, Spec], precision: str) -> Plan:
 def _compare(job: Job, plan: Plan, overwrite: bool, precision: str, heartbeat: Callable[[], None]) -> Job:
     """The job for a file whose id is stored: only the features that are missing, if it is the same file."""
     old = plan.update.store.entry(job.id)
-    if (str(job.path), job.size, job.mtime_ns) == (old.source.path, old.source.size, old.source.mtime_ns):
+    if old.source.vouches_for(job.source):
         job = replace(job, sha256=old.source.sha256)
     elif job.size == old.source.size:
         job = job.with_source(fingerprint(job.path, heartbeat))

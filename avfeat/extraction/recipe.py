@@ -1,7 +1,8 @@
 """Extraction settings: a flag beats the pipeline, which beats the card."""
 
-import zlib
+import ast
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -68,11 +69,18 @@ class Recipe:
 
     def reuse_keys(self, specs: Mapping[str, Spec]) -> dict[str, str]:
         """What must match for a feature to be taken from elsewhere: its spec and, for a user's builder, its code."""
-        keys = {name: spec.key for name, spec in specs.items()}
-        for name, card in self.cards.items():
-            if card.builder.endswith(".py") or not card.builder.startswith("avfeat."):
-                keys[name] = key_of(keys[name], zlib.crc32(read_bytes(card.builder_file())))
-        return keys
+        builders = self.own_builders()
+        return {
+            name: key_of(spec.key, builders[name]) if name in builders else spec.key for name, spec in specs.items()
+        }
+
+    def own_builders(self) -> dict[str, str]:
+        """For each feature whose builder is the user's, a key of its code."""
+        return {
+            name: _code_key(card.builder_file())
+            for name, card in self.cards.items()
+            if card.builder.endswith(".py") or not card.builder.startswith("avfeat.")
+        }
 
     def as_stored(self, specs: Mapping[str, Spec]) -> "Recipe":
         """Where a store or run was made with a card's earlier preprocessing, go on with that."""
@@ -87,6 +95,14 @@ class Recipe:
             "device": self.device,
             "precision": self.precision,
         }
+
+
+def _code_key(file: Path) -> str:
+    """Comments and layout do not count."""
+    code = read_bytes(file)
+    with suppress(SyntaxError, ValueError):  # Loading the builder will report it.
+        code = ast.unparse(ast.parse(code)).encode()
+    return key_of(code)
 
 
 def resolve_recipe(

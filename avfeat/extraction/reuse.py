@@ -50,7 +50,7 @@ class KnownFeatures:
             entry.source for store in self._stores for entry in islice(store.with_size(job.size), _MOST_TO_COMPARE)
         ]
         for source in same_size:
-            if (source.path, source.mtime_ns) == (str(job.path), job.mtime_ns):
+            if source.ctime_ns and source.vouches_for(job.source):
                 return replace(job, sha256=source.sha256)
         in_cache = self._cache is not None and self._cache.holds_size(job.size)
         if has_twin or in_cache or len(same_size) >= _MOST_TO_COMPARE or any(_may_be(job, s) for s in same_size):

@@ -54,11 +54,13 @@ class Job:
         return cls(video, path, tuple(features), facts.st_size, facts.st_mtime_ns, facts.st_ctime_ns, ranges)
 
     def with_source(self, source: Source) -> "Job":
-        return replace(self, size=source.size, mtime_ns=source.mtime_ns, sha256=source.sha256)
+        return replace(self, size=source.size, mtime_ns=source.mtime_ns, ctime_ns=source.ctime_ns, sha256=source.sha256)
 
     @property
     def source(self) -> Source:
-        return Source(path=str(self.path), size=self.size, mtime_ns=self.mtime_ns, sha256=self.sha256)
+        return Source(
+            path=str(self.path), size=self.size, mtime_ns=self.mtime_ns, sha256=self.sha256, ctime_ns=self.ctime_ns
+        )
 
     @property
     def ranges_key(self) -> str:

@@ -16,6 +16,7 @@ from avfeat.extraction.stage import Status
 from avfeat.extraction.store_list import register_store
 from avfeat.observer import note
 from avfeat.storage import Location
+from avfeat.store import Store
 from avfeat.store.failures import Failure, forget_failure, record_failure
 from avfeat.store.update import Dropped
 from avfeat.store.writer import Writer
@@ -51,6 +52,8 @@ def extract_into_store(producer: Producer, task: Task) -> Extraction:
     started = time.monotonic()
     plan = make_plan(task, producer.specs, producer.recipe.precision)
     update, result = plan.update, Extraction.planned(task.store, plan)
+    if not task.overwrite:
+        _check_builders(producer, plan.update.store)
     if plan.jobs:
         _check_writable(task.store)
     if task.drop_conflicting and update.to_drop:
@@ -75,6 +78,19 @@ def extract_into_store(producer: Producer, task: Task) -> Extraction:
     return result
 
 
+def _check_builders(producer: Producer, store: Store) -> None:
+    """A spec does not cover the code of a user's builder, so the store's settings record that."""
+    recorded = store.settings.get("builders", {})
+    for name, key in producer.recipe.own_builders().items():
+        is_added_to = name in store.root.specs and store.root.specs[name].key == producer.specs[name].key
+        if is_added_to and recorded.get(name, key) != key and len(store.lacking([name])) < len(store):
+            raise AvfeatError(
+                f"{producer.recipe.cards[name].builder_file()} has been edited since it made the {name} features of "
+                f"{store.path}. Redo its videos with `avfeat extract --overwrite` (one is enough if the edit changes "
+                "no values), or write to another store."
+            )
+
+
 def _check_writable(store: Location) -> None:
     """The store is first written when a video has finished, which may be an hour away."""
     if isinstance(store, Path):
@@ -84,7 +100,10 @@ def _check_writable(store: Location) -> None:
 
 
 def _begin(producer: Producer, task: Task, plan: Plan) -> None:
-    plan.update.begin(producer.recipe.describe())
+    settings = producer.recipe.describe()
+    if builders := producer.recipe.own_builders():
+        settings["builders"] = plan.update.store.settings.get("builders", {}) | builders
+    plan.update.begin(settings)
     if producer.cache and isinstance(task.store, Path):
         register_store(task.store, plan.update.store.root.specs, producer.specs, producer.cache.keys)
     for failure in plan.refused:

@@ -14,7 +14,7 @@ from avfeat.store import Source
 from avfeat.tables import Row, as_text, read_table
 
 MOST_CUTS = 100_000
-_FINGERPRINT = re.compile(r"(\d+)/(-?\d+)/([0-9a-f]*)")  # size, time of last change, SHA-256
+_FINGERPRINT = re.compile(r"(\d+)/(-?\d+)/([0-9a-f]*)(?:/(-?\d+))?")  # size, mtime, SHA-256, ctime
 
 
 def write_cuts(cuts: Sequence[Cut], path: Path) -> None:
@@ -103,7 +103,7 @@ def _audio_track(row: Row) -> int | None:
 
 
 def _fingerprint_text(file: Source | None) -> str:
-    return f"{file.size}/{file.mtime_ns}/{file.sha256}" if file else ""
+    return f"{file.size}/{file.mtime_ns}/{file.sha256}/{file.ctime_ns}" if file else ""
 
 
 def _fingerprint(row: Row, source: str) -> Source | None:
@@ -111,4 +111,4 @@ def _fingerprint(row: Row, source: str) -> Source | None:
         return None
     if not (match := _FINGERPRINT.fullmatch(row["fingerprint"].lower())):
         raise AvfeatError(f"{row.where}: the fingerprint is not as avfeat wrote it. Empty that cell to skip the check.")
-    return Source(path=source, size=int(match[1]), mtime_ns=int(match[2]), sha256=match[3])
+    return Source(path=source, size=int(match[1]), mtime_ns=int(match[2]), sha256=match[3], ctime_ns=int(match[4] or 0))

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from avfeat.errors import AvfeatError, some
 from avfeat.files import read_json_lines
@@ -22,6 +22,11 @@ class Fingerprint(Struct, frozen=True, gc=False):
     size: int
     mtime_ns: int
     sha256: str
+    ctime_ns: int = 0
+
+    @classmethod
+    def of(cls, file: Source) -> "Fingerprint":
+        return cls(size=file.size, mtime_ns=file.mtime_ns, sha256=file.sha256, ctime_ns=file.ctime_ns)
 
 
 class ScoredMoment(Struct, frozen=True, omit_defaults=True, gc=False):
@@ -63,7 +68,7 @@ class ScoredVideo(Struct, omit_defaults=True, gc=False):
             adaptation=detection.adaptation,
             unadapted=[] if detection.unadapted is None else detection.unadapted.tolist(),
             trained_on=detection.trained_on,
-            fingerprint=Fingerprint(size=file.size, mtime_ns=file.mtime_ns, sha256=file.sha256) if file.path else None,
+            fingerprint=Fingerprint.of(file) if file.path else None,
             moments=[
                 ScoredMoment(start=each.start, end=each.end, score=each.score, text=each.text, query=each.query)
                 for each in result.moments
@@ -74,7 +79,7 @@ class ScoredVideo(Struct, omit_defaults=True, gc=False):
         """The file that was scored, if the line says."""
         if not (file := self.fingerprint):
             return None
-        return Source(path=self.source, size=file.size, mtime_ns=file.mtime_ns, sha256=file.sha256)
+        return Source(path=self.source, **structs.asdict(file))
 
     def matches(self) -> list[Moment]:
         return [

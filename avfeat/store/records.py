@@ -48,10 +48,16 @@ class Source(Struct, frozen=True, array_like=True, gc=False):
     size: int
     mtime_ns: int
     sha256: str
+    ctime_ns: int = 0  # Unlike mtime, no program can set it back. 0 where it was not recorded.
 
     def looks_unchanged(self, path: Location) -> bool:
         stat = path.stat()
         return (str(path), stat.st_size, stat.st_mtime_ns) == (self.path, self.size, self.mtime_ns)
+
+    def vouches_for(self, file: "Source") -> bool:
+        """Whether `file`, as it is now, can be taken to have this hash without being read."""
+        same = (file.path, file.size, file.mtime_ns) == (self.path, self.size, self.mtime_ns)
+        return same and self.ctime_ns in (0, file.ctime_ns)
 
 
 class Entry(Struct, frozen=True, array_like=True, gc=False):

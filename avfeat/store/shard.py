@@ -21,6 +21,7 @@ from avfeat.store.tracks import Event, Events, Rows, Track
 DAMAGE = (OSError, KeyError, ValueError, TypeError, IndexError, RuntimeError, msgspec.MsgspecError)
 _CHUNK_BYTES = 128 << 10
 _ENTRY_FIELDS = tuple(field for field in Entry.__struct_fields__ if field != "source")
+_VERSION_1_DEFAULTS: dict[str, Any] = {"format_version": 1, "ctime_ns": 0}  # for the columns that it lacks
 
 
 @dataclass(frozen=True)
@@ -91,7 +92,7 @@ class Shard:
         rows, entries = self._file["videos"][()], []
         for row in rows.tolist():
             values = (value.decode() if isinstance(value, bytes) else value for value in row)
-            fields: dict[str, Any] = {"format_version": 1} | dict(zip(rows.dtype.names, values, strict=True))
+            fields = _VERSION_1_DEFAULTS | dict(zip(rows.dtype.names, values, strict=True))
             source = Source(*(fields.pop(field) for field in Source.__struct_fields__))
             entries.append(Entry(source=source, **fields))
         precision = {

@@ -9,6 +9,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
+from msgspec import structs
+
 from avfeat.errors import VideoError
 from avfeat.storage import Location, StorageError, Url, locate
 from avfeat.store.records import Source
@@ -33,15 +35,17 @@ def fingerprint(location: Location, beat: Heartbeat | None = None) -> Source:
     return confirmed(before, location, _digest(location, beat))
 
 
-def check_source(source: Source) -> Location:
-    """Where a stored video's file is. Its content is read only if its size is the same and its time is not."""
+def check_source(source: Source, quick: bool = False) -> Location:
+    """Where a stored video's file is. Its content is read only if its size is the same and its times are not.
+
+    `quick` is for callers that will not open the file. It ignores ctime, which a mere `chmod` changes.
+    """
     if not source.path:
         raise SourceError("its features were imported, so there is no video file", missing=True)
     location = locate(source.path)
     try:
-        same = source.looks_unchanged(location) or (
-            location.stat().st_size == source.size and _digest(location) == source.sha256
-        )
+        untouched = source.looks_unchanged(location) if quick else source.vouches_for(unhashed(location))
+        same = untouched or (location.stat().st_size == source.size and _digest(location) == source.sha256)
     except (FileNotFoundError, NotADirectoryError):
         raise SourceError(f"{location} is missing; if it has moved, run `avfeat store sync`", missing=True) from None
     except OSError as error:
@@ -104,11 +108,13 @@ def _digest(location: Location, beat: Heartbeat | None = None, copy_to: BinaryIO
 
 def unhashed(location: Location) -> Source:
     stat = location.stat()
-    return Source(path=str(location), size=stat.st_size, mtime_ns=stat.st_mtime_ns, sha256="")
+    return Source(
+        path=str(location), size=stat.st_size, mtime_ns=stat.st_mtime_ns, sha256="", ctime_ns=stat.st_ctime_ns
+    )
 
 
 def confirmed(before: Source, location: Location, sha256: str) -> Source:
     # Locating it afresh asks the bucket again, where a listed URL would repeat its listing.
     if not before.looks_unchanged(locate(str(location))):
         raise VideoError("the file changed while it was being read; run again once it is complete")
-    return Source(path=before.path, size=before.size, mtime_ns=before.mtime_ns, sha256=sha256)
+    return structs.replace(before, sha256=sha256)

@@ -12,7 +12,7 @@ import avfeat
 from avfeat.errors import VideoError
 from avfeat.extraction import storing, worker
 from avfeat.media.reader import Reader
-from tests.helpers import MIDPOINT, assert_same_store, cli, number_of, run, sample, tone, write_video
+from tests.helpers import MIDPOINT, assert_same_store, cli, number_of, run, sample, tone, write_toys, write_video
 
 
 @pytest.fixture
@@ -143,3 +143,16 @@ def test_too_many_clips_are_refused_before_any_is_decoded(tmp_path, monkeypatch)
     monkeypatch.setattr(Reader, "read", None)
     with pytest.raises(VideoError, match="more than 200,000 clips"):
         sample(path, MIDPOINT, clip_seconds=0.1)
+
+
+def test_commands_without_a_store_count_other_files_and_never_overwrite_a_card(tmp_path, footage):
+    folder, card = tmp_path / "videos", write_toys(tmp_path / "toys").split(",")[0]
+    shutil.copytree(footage / "a", folder)
+    for name in ("raw.braw", "labels.csv"):
+        (folder / name).touch()
+    result = cli("score", folder, "--like", "0.mp4@1", "--features", card, "-o", card)
+    assert (result.exit_code, "would replace an input" in result.output) == (1, True)
+    assert "Passed over other files: 1 .braw\n" in result.output
+    with avfeat.Extractor(card) as extractor:
+        assert extractor.extract(folder / "0.mp4", tmp_path / "s").passed_over == {}
+        assert extractor.extract(folder, tmp_path / "s").passed_over == {".braw": 1, ".csv": 1}

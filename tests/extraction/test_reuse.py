@@ -69,8 +69,13 @@ def test_features_of_a_builder_that_has_been_edited_are_not_reused(tmp_path, foo
     old, new, features = footage / "a/0.mp4", footage / "a/2.mp4", str(card)
     assert frames(read(old, features, ["flashes"])["0.mp4"]) == 30
     avfeat.extract(old, tmp_path / "s", features=features)
+    builder.write_text(f"# A comment changes nothing.\n{builder.read_text()}")
+    assert avfeat.extract(old, tmp_path / "s", features=features).skipped == ["0.mp4"]
     builder.write_text(builder.read_text().replace("self.frames += 1", "self.frames += 10"))
-    avfeat.extract(new, tmp_path / "s", features=features)  # The store now holds both versions.
+    with pytest.raises(AvfeatError, match=r"flashes\.py has been edited.*--overwrite"):
+        avfeat.extract(new, tmp_path / "s", features=features)
+    avfeat.extract(new, tmp_path / "s", features=features, overwrite=True)  # The store now holds both versions.
+    assert avfeat.extract(new, tmp_path / "s", features=features).skipped == ["2.mp4"]
     avfeat.extract(old, tmp_path / "t", features=features)
     assert frames(avfeat.open_store(tmp_path / "t")["0.mp4"]) == 300
 
