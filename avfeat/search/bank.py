@@ -23,7 +23,7 @@ _NAME_TEMPLATES = ("a photo of {}",)
 _BANK_TEMPLATES = ("a photo of {}", "{}")
 _SENTENCE_TEMPLATES = ("a photo of {}", "{}", "a video of {}", "a screenshot from a video: {}")
 _MOST_WORDS_IN_A_NAME = 4
-_HUB_SHARPNESS, _HUB_WEIGHT = 40, 0.75
+_HUB_SHARPNESS = 40
 _GENERALITY_WEIGHT = 0.35
 _SENTENCE_BIAS = 0.008  # A mean of several templates is nearer to every picture than any one of them is.
 _PROBE_SHARPNESS = 100
@@ -64,7 +64,8 @@ class Bank:
     def hubness(self, clips: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """What to subtract from each clip's cosines, and the number of the sentence that describes it best."""
         cosines = clips @ self.sentences.T
-        return _HUB_WEIGHT * soft_maximum(cosines, _HUB_SHARPNESS), cosines.argmax(axis=1).astype(np.int16)
+        hubness = self.calibration.hub_weight * soft_maximum(cosines, _HUB_SHARPNESS)
+        return hubness, cosines.argmax(axis=1).astype(np.int16)
 
     def offset(self, vector: np.ndarray, prompt: str = "") -> float:
         """What to add to a prompt's cosines. A true "an animal" has a lower cosine than a true "a red panda"."""

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 class Calibration:
     """All in units of the model's cosines."""
 
+    hub_weight: float  # the share of a clip's likeness to the bank that is subtracted
     match: float  # the margin at which a prompt scores 0.5
     title: float  # above this, a frame begins to count as a title card
     blank: float  # and as blank
@@ -14,7 +15,7 @@ class Calibration:
     alike: float  # the cosine between two pictures at which --like scores 0.5
 
 
-_DEFAULT = Calibration(match=-0.018, title=0.006, blank=-0.022, pattern=0.015, alike=0.76)
+_DEFAULT = Calibration(hub_weight=0.75, match=-0.018, title=0.006, blank=-0.022, pattern=0.015, alike=0.76)
 _MEASURED = {"clip": _DEFAULT}
 
 
