@@ -121,7 +121,7 @@ def compact(store: PathLike | Url) -> Compaction:
     """Erase removed and replaced videos from the store's files and from this user's cache, and join small shards."""
     from avfeat.extraction.cache import erase
 
-    return compact_store(open_store(store, skip_damaged=True).path, erase)
+    return compact_store(open_store(store).path, erase)
 
 
 def merge(stores: PathLike | Url | Iterable[PathLike | Url], output: PathLike | Url) -> Merge:

@@ -45,6 +45,7 @@ class Root(Struct):
     settings: dict[str, Any] = {}
     overwrites: dict[str, int] = {}  # the revision at which each unfinished --overwrite began
     unreadable: dict[str, str] = {}  # shards that could not be read when the index was rebuilt, and why
+    awaits_extraction: bool = False  # No extraction has finished since those shards were found.
     totals: Totals = msgspec.field(default_factory=Totals)
     segments: list[SegmentInfo] = []  # oldest first
 

@@ -47,11 +47,6 @@ class Store(Mapping[str, Video]):
         self.specs = specs_after(self.root.specs, specs or {})
         self.settings, self.revision = self.root.settings, self.root.revision
         self._in_force = spec_keys(self.specs)
-        self.unreadable_shards = {
-            name: reason
-            for name, reason in self.root.unreadable.items()
-            if self._catalog.storage.size(f"shards/{name}") is not None
-        }
         if self.unreadable_shards and not skip_damaged:
             note(
                 f"Shard {some(self.unreadable_shards)} of {path} cannot be read, so videos may be missing. Once all "
@@ -207,10 +202,15 @@ class Store(Mapping[str, Video]):
 
     def _load(self, unreadable: int | None = None) -> None:
         catalog = load(self.path, unreadable)
-        if catalog.rebuilt and catalog.root.unreadable and not self._skip_damaged:
+        self.unreadable_shards = {
+            name: reason
+            for name, reason in catalog.root.unreadable.items()
+            if catalog.storage.size(f"shards/{name}") is not None
+        }
+        if self.unreadable_shards and catalog.root.awaits_extraction and not self._skip_damaged:
             raise AvfeatError(
-                f"Cannot read shard {some(catalog.root.unreadable)} of {self.path}, so videos may be missing or "
-                "outdated. Restore it, or run `avfeat extract` again to redo them."
+                f"Cannot read shard {some(self.unreadable_shards)} of {self.path}, so videos may be missing or "
+                "outdated. Run `avfeat extract` again to redo them, or restore the shard and delete the index folder."
             )
         self._catalog = catalog
 

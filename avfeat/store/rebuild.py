@@ -53,7 +53,7 @@ def rebuild(store: Location, manifest: Manifest | None, number: int) -> Catalog:
             pass
         except shard.DAMAGE as error:
             root.unreadable[name] = str(error)
-    root.specs = specs
+    root.specs, root.awaits_extraction = specs, bool(root.unreadable)
     catalog = Catalog(storage, root, rebuilt=True)
     written: dict[str, list[Place]] = defaultdict(list)
     for name, table in tables.items():

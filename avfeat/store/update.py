@@ -92,6 +92,8 @@ class Update:
             dropped = None
             if succeeded and spec_keys(self.specs).items() - catalog.in_force.items():
                 dropped = self._switch(catalog)
+            if succeeded:
+                catalog.root.awaits_extraction = False
             catalog.root.overwrites.pop(self._overwrite or "", None)
             return catalog.root, dropped
 

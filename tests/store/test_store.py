@@ -60,9 +60,12 @@ def test_a_truncated_shard_is_reported_with_and_without_the_index(store):
     assert avfeat.open_store(store)["é/1.mp4"].features["clip:A/b"][0, 0] == 1
     shutil.rmtree(store / "index")
     assert list(avfeat.info(store).unreadable_shards) == [shard.name]
-    with pytest.raises(avfeat.AvfeatError, match=shard.name):
-        avfeat.open_store(store)
     assert list(avfeat.open_store(store, skip_damaged=True)) == ["é/1.mp4", "é/2.mp4"]
+    for _ in range(2):  # Saving the rebuilt index, as `remove` does, must not make the damage look settled.
+        for command in (avfeat.open_store, avfeat.compact):
+            with pytest.raises(avfeat.AvfeatError, match=shard.name):
+                command(store)
+        avfeat.remove(store, next(iter(avfeat.open_store(store, skip_damaged=True))), yes=True)
 
 
 def test_tracks_and_precision_are_stored(tmp_path):

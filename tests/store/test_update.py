@@ -76,6 +76,15 @@ def test_a_deleted_shard_is_extracted_again(tmp_path, footage, toys, clean_store
     assert avfeat.info(store).unreadable_shards == {}
 
 
+def test_extraction_settles_a_shard_that_a_rebuilt_index_could_not_read(tmp_path, footage, toys, clean_store):
+    avfeat.extract(footage, store := tmp_path / "s", features=toys)
+    next((store / "shards").iterdir()).write_bytes(b"")
+    shutil.rmtree(store / "index")
+    assert len(avfeat.extract(footage, store, features=toys).done) == 6
+    assert (avfeat.compact(store).shards, avfeat.info(store).unreadable_shards) == (1, {})
+    assert_same_store(avfeat.open_store(store), clean_store)
+
+
 def test_a_read_only_store_is_verified_and_says_that_it_cannot_be_changed(tmp_path, clean_store, monkeypatch):
     store = shutil.copytree(clean_store.path, tmp_path / "s")
     shard = next((store / "shards").iterdir())
