@@ -15,6 +15,7 @@ from avfeat.highlights.render import is_reel
 from avfeat.highlights.scores import read_scores
 from avfeat.highlights.speech import StoredWords, no_stored_words
 from avfeat.highlights.writing import Output
+from avfeat.search.feedback import Feedback
 from avfeat.search.query import Query
 from avfeat.search.results import Moment
 from avfeat.storage import Location, locate
@@ -83,11 +84,14 @@ def from_search(
     if store is None:
         search.videos.audio_track = audio_track
     else:
-        stored_track = next(
-            filter(None, (spec.preprocessing.get("audio_track") for spec in store.specs.values())), None
-        )
+        tracks = [spec.preprocessing.get("audio_track") for spec in store.specs.values()]
+        stored_track = next(filter(None, tracks), None)
         audio_track = audio_track or stored_track
     videos = {result.video: Matches.of(result, audio_track) for result in search.results(ids)}
+    for scorer in search.scorer.queries.values():
+        for video, marks in scorer.marks.items() if isinstance(scorer, Feedback) else ():
+            if video in videos:
+                videos[video] = replace(videos[video], rejected=[(m.start, m.end) for m in marks if not m.keep])
     in_order = [videos[video] for video in ids if video in videos]
 
     def stored_words(video: str) -> Any:

@@ -6,6 +6,7 @@ cuts grow over the matching footage beside them. Only then are shots used that m
 
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -40,6 +41,7 @@ class Chooser:
         self.passed_over: list[PassedOver] = []
         self.failed: dict[str, str] = {}  # why each of these videos cannot be used
         self._checked: set[str] = set()
+        self._progress = Progress("Choosing", seconds)
 
     @property
     def left(self) -> float:
@@ -56,7 +58,7 @@ class Chooser:
             for video in videos
             for each in video.moments
         ]
-        with Progress("Choosing", self.seconds) as self._progress:
+        with self._progress:
             look_alikes = self._take_in_turn(candidates, Likeness.NEW)
             if not self.takes and any(each.reason == Reason.NO_CLEAN_CUT for each in self.passed_over):
                 # Every matching shot is too short, as in a fast montage, so take them with their neighbours.
@@ -87,7 +89,8 @@ class Chooser:
         queues = Queues(candidates, [take.cut for take in self.takes])
         target = min(float(np.clip(self.seconds / _CUTS_WANTED, *_TARGET_SECONDS)), self.seconds / max(len(queues), 1))
         put_off, failures = [], Counter[str]()  # since the last success
-        while self.left >= max(self.shortest, _LEAST_SECONDS) - 1e-6 and failures.total() < _MOST_FAILURES:
+        least = min(max(self.shortest, _LEAST_SECONDS), self.seconds) - 1e-6
+        while self.left >= least and failures.total() < _MOST_FAILURES:
             if not (candidate := queues.pop()):
                 break
             if failures[candidate.video.video] >= _MOST_FAILURES_PER_VIDEO:
@@ -152,9 +155,10 @@ class Chooser:
             start, end = max(room[number].start, take.cut.start - more), min(room[number].end, take.cut.end + more)
             lengths = Lengths(take.cut.seconds, take.cut.seconds + more, take.cut.seconds + self.left)
             core = replace(take.cut, start=start, end=end)
-            outcome = self._cutter.cut(take.video, core, lengths, others, Likeness.NEW, growing=take.cut)
-            if isinstance(outcome, Take):
-                self.takes[number] = outcome
+            with suppress(VideoError):  # If what lies beside it does not decode, the cut stays as it is.
+                outcome = self._cutter.cut(take.video, core, lengths, others, Likeness.NEW, growing=take.cut)
+                if isinstance(outcome, Take):
+                    self.takes[number] = outcome
             self._progress.update(self.seconds - self.left, f"{self.seconds - self.left:.0f} s")
 
 

@@ -24,7 +24,7 @@ _REJECTED_SCORE, _REJECTED_REACH = 0.1, 0.85  # the reach is in clips
 class Reason(StrEnum):
     """Why a match was passed over."""
 
-    BLANK = "blank or dark"
+    BLANK = "blank, dark or frozen"
     TITLE = "a title card or slate"
     REPEAT = "a shot that the reel already has"
     LOOK_ALIKE = "much like a shot that the reel already has"
@@ -82,6 +82,8 @@ class Cutter:
         worth = _worth(video, core, seen, any_shot)
         flawed = np.isin(seen.flaws, unwanted_flaws(core))
         flawed |= _beside_rejected(video, core, seen)
+        for start, end in video.rejected:
+            flawed |= seen.during(start, end)
         continuing = _continuing(seen, neighbours)
         kept = seen.during(growing.start, growing.end) if growing else np.zeros(len(worth), bool)
         repeats = _likenesses(seen, worth > 0, _rivals(core, takes))
@@ -125,7 +127,7 @@ def take_of(cut: Cut, video: Matches, seen: Inspection) -> Take:
 
 
 def _worth(video: Matches, core: Cut, seen: Inspection, any_shot: bool) -> np.ndarray:
-    """How well each frame matches, from 0.5 to 1; 0 where it does not."""
+    """How well each frame matches, from 0.75 to 1; 0 where it does not."""
     matched = np.zeros(len(seen.flaws), bool)
     for moment in video.moments:
         if moment.start < core.end and core.start < moment.end:
@@ -191,7 +193,7 @@ def _repeat_reason(found: Likeness, tolerated: Likeness) -> Reason | None:
 def _flaw_reason(flaws: np.ndarray) -> Reason:
     if not flaws.any():
         return Reason.NO_CLEAN_CUT
-    return Reason.TITLE if np.sum(flaws == Flaw.TITLE) > np.sum(flaws == Flaw.BLANK) else Reason.BLANK
+    return Reason.TITLE if np.sum(flaws == Flaw.TITLE) > np.count_nonzero(flaws) / 2 else Reason.BLANK
 
 
 def _gap(one: Cut, other: Cut) -> float:

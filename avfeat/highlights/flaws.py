@@ -20,6 +20,7 @@ class Flaw(IntEnum):
     BLANK = 1
     TITLE = 2
     DARK = 3  # a few lights in blackness
+    HELD = 4  # before the picture begins, or after it ends
 
 
 def may_be_flawed(small: np.ndarray) -> bool:

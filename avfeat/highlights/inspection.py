@@ -15,8 +15,9 @@ from avfeat.highlights.remembered import Arrays, remembered
 from avfeat.media.footage import Footage
 
 ENVELOPE_RATE = 50
-_VERSION = "inspection 3"
+_VERSION = "inspection 4"
 _SOUND_RATE = 16_000
+_HELD_SECONDS = 0.5
 _UNCHANGED_LEVELS = 4
 _LONGEST_STEP = 0.1  # seconds. A frame that is held for longer can be cut into.
 
@@ -99,22 +100,31 @@ def _inspect(footage: Footage, start: float, end: float, envelope: bool = True) 
         raise VideoError(f"no frame decodes at {start:.1f} s")
     if reached_end:
         stop = max(footage.video.end - footage.zero, times[-1] + 0.001)
+    shown = times[0], stop
+    # Where the sound begins well before the picture, or goes on well after it, a frame is held, as in extraction.
+    if reached_end and end > stop and (length := footage.length(end + _HELD_SECONDS)) > stop + _HELD_SECONDS:
+        stop = length
+    if footage.clock.start > _HELD_SECONDS:
+        times[0] = min(times[0], start)
     shots = find_shots(np.array(times), np.array(tiny), stop)
     edges, rows = _finer(np.array([*times, stop]), start, end)
+    is_held = (edges[1:] <= shown[0]) | (edges[:-1] >= shown[1])
     return {
         "edges": edges,
-        "flaws": np.array(flaws, np.uint8)[rows],
+        "flaws": np.where(is_held, Flaw.HELD, np.array(flaws)[rows]).astype(np.uint8),
         "looks": np.array(looks)[rows],
         "boundaries": np.array([shot.start for shot in shots][1:]),
         "transitions": np.reshape(shots.facts["transitions"], (-1, 2)),
         "envelope": _envelope(footage, edges[0], edges[-1]) if envelope else np.zeros(0),
-        "whole": np.array([edges[0] <= footage.clock.start + 0.002, reached_end and edges[-1] == stop]),
+        "whole": np.array(
+            [edges[0] <= min(footage.clock.start, _HELD_SECONDS) + 0.002, reached_end and edges[-1] == stop]
+        ),
     }
 
 
 def _finer(edges: np.ndarray, start: float, end: float) -> tuple[np.ndarray, np.ndarray]:
     """Edges at most `_LONGEST_STEP` apart that run no further than they must, and the frame after each."""
-    first = max(edges[0], start - _LONGEST_STEP)
+    first = max(edges[0], min(start, edges[-1]) - _LONGEST_STEP)
     kept = np.unique(edges.clip(first, max(end, first) + _LONGEST_STEP))
     pieces = np.maximum(np.ceil(np.diff(kept) / _LONGEST_STEP - 0.05), 1)
     finer = np.interp(np.arange(pieces.sum() + 1), np.cumsum([0, *pieces]), kept)

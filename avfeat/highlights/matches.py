@@ -33,6 +33,7 @@ class Matches:
     scores: np.ndarray  # (clips,)
     moments: Sequence[Moment]
     audio_track: int | None = None
+    rejected: Sequence[tuple[float, float]] = ()  # spans that the user marked as wrong
 
     @classmethod
     def of(cls, result: Result, audio_track: int | None) -> "Matches":
@@ -119,9 +120,11 @@ def unwanted_flaws(cut: Cut) -> list[Flaw]:
     """A quotation may be spoken over a slide, and someone may be looking for title cards."""
     wanted = cut.query.partition(", not ")[0].lower()
     if is_highlight(cut):  # Stars or fireworks may be just what a prompt asks for, but they are no highlight.
-        return [Flaw.BLANK, Flaw.TITLE, Flaw.DARK]
+        return [Flaw.BLANK, Flaw.TITLE, Flaw.DARK, Flaw.HELD]
     if cut.text or _DARKNESS.search(wanted):
         return []
-    if _HEARD.search(wanted) or _BY_EXAMPLE.search(wanted) or _LETTERING.search(wanted):
+    if _HEARD.search(wanted):
         return [Flaw.BLANK]
-    return [Flaw.BLANK, Flaw.TITLE]
+    if _BY_EXAMPLE.search(wanted) or _LETTERING.search(wanted):
+        return [Flaw.BLANK, Flaw.HELD]
+    return [Flaw.BLANK, Flaw.TITLE, Flaw.HELD]

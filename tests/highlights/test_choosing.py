@@ -200,3 +200,13 @@ def test_each_quotation_is_its_own_moment_even_over_one_slide(tmp_path):
     scores = write_scores(tmp_path / "s.jsonl", {film(tmp_path / "a.mp4", ("title", 16)): [0] * 8}, moments=moments)
     cuts = avfeat.reel(scores, tmp_path / "cuts.csv").cuts
     assert [(cut.start <= a, b <= cut.end) for cut, (a, b, _) in zip(cuts, said, strict=True)] == [(True, True)] * 2
+
+
+@pytest.mark.parametrize("first_frame", [0, 5])
+def test_a_sound_is_cut_even_where_the_picture_has_ended_or_not_begun(tmp_path, first_frame):
+    times = first_frame + np.arange(25) / 25
+    source = write_video(
+        tmp_path / "a.mkv", times=times, draw=lambda n: picture(1, n), audio="flac", sound=[(0, tone(6))]
+    )
+    reel = choose(tmp_path, {source: ([0, 0.9, 0], "sound: a tone")}, handles=0)
+    assert spans(reel) == [("a.mkv", pytest.approx(2, abs=0.2), pytest.approx(4, abs=0.2))]

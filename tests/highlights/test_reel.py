@@ -166,5 +166,10 @@ def test_a_reel_straight_from_a_folder_can_be_made_twice_into_that_folder(tmp_pa
     for _ in range(2):
         reel = avfeat.reel(tmp_path, tmp_path / "best.mp4", prompt="a red ball", min_score=0.2, handles=0)
         assert spans(reel) == [("park.mp4", *synthetic.highlight_of(1))]
+    (tmp_path / "labels.csv").write_text("video,start,end,score\npark.mp4,8,10,1\npark.mp4,10,12,0")
+    marked = avfeat.reel(
+        tmp_path, tmp_path / "cuts.csv", prompt="a red ball", labels=tmp_path / "labels.csv", handles=1
+    )
+    assert spans(marked) == [("park.mp4", pytest.approx(7, abs=0.1), 10)]
     assert avfeat.reel(tmp_path, tmp_path / "none.mp4", prompt="a submarine").path is None
     assert "would replace an input" in cli("reel", tmp_path, "-o", tmp_path / "park.mp4").stderr
