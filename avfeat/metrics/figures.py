@@ -11,6 +11,7 @@ from avfeat.store.labels import Labels
 
 _RESAMPLES = 2000
 _RANDOM_RANKINGS = 20_000  # over all videos, which puts a simulated chance level within about 0.2
+_MOST_RANDOM_SCORES = 2_000_000  # for one video; the longer it is, the less its random rankings differ
 
 
 @dataclass(frozen=True)
@@ -50,12 +51,13 @@ def measure(metric: Metric, cases: Sequence[Case], scores: Sequence[np.ndarray])
 
 def chance(metric: Metric, cases: Sequence[Case]) -> float:
     random, draws = np.random.default_rng(0), int(np.clip(_RANDOM_RANKINGS // len(cases), 4, 2000))
-    values = [
-        metric.chance(case.ratings)
-        if metric.chance
-        else metric.measure(case.ratings, random.random((draws, case.ratings.shape[1]))).mean()
-        for case in cases
-    ]
+
+    def simulate(ratings: np.ndarray) -> float:
+        clips = ratings.shape[1]
+        rankings = min(draws, max(_MOST_RANDOM_SCORES // clips, 4))
+        return float(metric.measure(ratings, random.random((rankings, clips))).mean())
+
+    values = [(metric.chance or simulate)(case.ratings) for case in cases]
     return metric.scale * mean(cases, np.array(values))
 
 

@@ -1,4 +1,5 @@
 import itertools
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -6,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.metrics import precision_recall_curve
 
-from avfeat.metrics import figures, moments, qvhighlights, tvsum, youtube
+from avfeat.metrics import figures, labels, moments, qvhighlights, tvsum, youtube
 from avfeat.metrics.blind import Blind
 from avfeat.metrics.figures import Case
 from avfeat.metrics.ranking import trapezoid_ap
@@ -97,3 +98,15 @@ def test_moment_metrics_worked_by_hand():
 def test_the_blind_baseline_follows_what_is_usual_at_each_length():
     blind = Blind(np.repeat([[0.0, 5], [60, 100]], 600, axis=0), np.repeat([20.0, 100], 600))
     np.testing.assert_allclose([blind.predict(20)[0, :2], blind.predict(110)[0, :2]], [[0, 5], [66, 110]], rtol=0.05)
+
+
+def test_the_chance_level_of_a_very_long_video_takes_few_rankings():
+    shapes, (metric,) = [], labels.METRICS
+
+    def measure(ratings, scores):
+        shapes.append(scores.shape)
+        return metric.measure(ratings, scores[:4])
+
+    quarter_positive = figures.Case("a", "", (np.arange(20_000) % 4 == 0)[None].astype(float))
+    assert figures.chance(replace(metric, measure=measure), [quarter_positive]) == pytest.approx(25, abs=0.5)
+    assert shapes == [(100, 20_000)]
