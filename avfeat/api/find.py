@@ -2,6 +2,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import asdict
 from pathlib import Path
 
+from avfeat.api.best_moments import BestMoments
 from avfeat.api.search import Search
 from avfeat.errors import UsageError, choose
 from avfeat.files import PathLike, as_path, replacing
@@ -62,7 +63,7 @@ def find(
     if target:
         choose("format for a cut list", target.suffix.lower(), [".csv"])
         search.refuse_overwriting(target, prompts)
-    found = Found(search.best_of_each(top), search.failed)
+    found = Found(BestMoments(search).of_each_query(top), search.failed)
     if target:
         _write_cut_list(best_of(found, len(found)), target)
     return found

@@ -2,43 +2,35 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
-from itertools import chain, islice
+from itertools import chain
 from pathlib import Path
 
-import numpy as np
-
+from avfeat.api.marks import read_marks
 from avfeat.api.scorers import Scorers
 from avfeat.api.videos import open_videos
 from avfeat.cards import feature_names
-from avfeat.errors import AvfeatError, some
-from avfeat.extraction import cache
-from avfeat.files import PathLike, as_list, as_path, key_of, refuse_overwriting
-from avfeat.observer import Progress, note
-from avfeat.search.best import best_by_ceilings, best_of, survey
+from avfeat.errors import AvfeatError
+from avfeat.files import PathLike, as_list, as_path, refuse_overwriting
+from avfeat.observer import Progress
+from avfeat.search.best import survey
 from avfeat.search.combined import AnyOf
 from avfeat.search.feedback import Feedback
-from avfeat.search.index import indexed_tables
-from avfeat.search.pictures import Pictures
-from avfeat.search.query import Mark, Query
+from avfeat.search.query import Query
 from avfeat.search.ranking import Ranking
-from avfeat.search.results import Moment, Result
+from avfeat.search.results import Result
 from avfeat.search.scorer import Scorer
-from avfeat.search.table import ClipTable
 from avfeat.storage import locate
 from avfeat.store import Source, Video
 from avfeat.store.failures import Failure
 from avfeat.store.sources import SourceError, check_source
 
-FEWEST_TO_INDEX = 100  # Fewer videos are scored faster than an index is kept up.
 _CLIPS_FOR_VARIETY = 20_000  # A stream's variety is judged from its start.
-_SOURCES_TRIED = 20
 
 
 class Search:
-    """Opening one reads no features. `results` and `best` extract what the query needs, once.
+    """Opening one reads no features. `results` extracts what the query needs, once.
 
     With `shots`, video files that are searched by picture have their shots found too, so that moments end at cuts.
     A store's videos use the shots that it holds.
@@ -54,7 +46,7 @@ class Search:
         device: str = "auto",
         shots: bool = False,
     ) -> None:
-        self.query, self.run, self._inputs, self._shots = query, None, as_list(inputs), shots
+        self.query, self.run, self.inputs, self._shots = query, None, as_list(inputs), shots
         if query.run:
             from avfeat.engines.devices import resolve_devices
             from avfeat.learning.run import load_run
@@ -62,7 +54,7 @@ class Search:
             self.run = load_run(as_path(query.run), resolve_devices(device)[0], query.model)
         listens_only = bool(query.said or query.sound) and not (query.prompts or query.avoid or query.like or query.run)
         like = self.run.record.specs if self.run else None
-        self.videos = open_videos(self._inputs, features, weights, device, like, sound_files=listens_only)
+        self.videos = open_videos(self.inputs, features, weights, device, like, sound_files=listens_only)
         self.scorers = Scorers(self.videos, self.run, feature_names(features), weights or {}, device)
         cards = [name for name in feature_names(features) if name.lower().endswith(".toml")]
         self._model_files = [*cards, *(weights or {}).values(), query.model]
@@ -75,7 +67,7 @@ class Search:
     def refuse_overwriting(self, target: Path, *others: PathLike | None) -> None:
         """Stop if writing `target` would replace anything that the search reads, or one of `others`."""
         store, query = self.videos.store, self.query
-        inputs = (*self._inputs, *self._model_files, *others, query.run, query.labels, query.like)
+        inputs = (*self.inputs, *self._model_files, *others, query.run, query.labels, query.like)
         named = [locate(path) for path in inputs if path]
         videos = self.videos.paths.values() if store is None or target.exists() else []
         refuse_overwriting(target, [path for path in (*named, *videos) if isinstance(path, Path)])
@@ -116,28 +108,10 @@ class Search:
         if not self.query.labels:
             return scorer
         pictures = self.scorers.pictures()
-        marks, marked = self._read_marks(as_path(self.query.labels), [*scorer.tracks, pictures.feature])
+        marks, marked = read_marks(as_path(self.query.labels), self.videos, [*scorer.tracks, pictures.feature])
         if not marks:
             return scorer
         return AnyOf({name: Feedback(part, pictures, marks, marked) for name, part in scorer.queries.items()})
-
-    def _read_marks(self, path: Path, tracks: list[str]) -> tuple[list[Mark], dict[str, Video]]:
-        from avfeat.datasets.labels import read_labels
-
-        sources = {video: str(self.videos.paths.get(video, "")) for video in self.videos.ids}
-        marked: dict[str, Video] = {}
-
-        def times_of(video: str) -> np.ndarray:
-            marked.update((each.id, each) for each in self.videos.read(list(dict.fromkeys(tracks)), [video]))
-            if video not in marked:
-                raise AvfeatError(f"{path} marks {video}, which cannot be read: {self.failed[-1].cause}.")
-            return marked[video].times
-
-        labels = read_labels(path, sources, times_of, others_allowed=True, empty_allowed=True)
-        if labels.left_out:
-            note(f"{path} also names {some(labels.left_out)}, which are not among these videos and teach nothing.")
-        spans = ((video, span) for video, own in labels.videos.items() for span in own.spans)
-        return [Mark(video, span.start, span.end, keep=span.score > 0) for video, span in spans], marked
 
     def results(self, ids: Iterable[str] | None = None) -> Iterator[Result]:
         """One result per video, as they become ready. A result's moments are only those that match."""
@@ -147,69 +121,16 @@ class Search:
             if scorer.pictures and self.query.min_score is None and scorer.min_score_among(2**15) > scorer.min_score:
                 first = _first_clips(videos, _CLIPS_FOR_VARIETY)
                 videos, variety = chain(first, videos), survey(map(scorer.pictures.table, first), {}).variety
-            least = self._min_score(scorer, variety)
+            least = self.min_score(scorer, variety)
             for done, result in enumerate(scorer.score_all(videos), 1):
                 progress.update(done, f"{done}/{len(wanted)} videos")
                 yield replace(result, moments=tuple(each for each in result.moments if each.score >= least))
-        self._check_some_were_read(done)
+        self.check_some_were_read(done)
 
-    def best(self, top: int) -> list[Moment]:
-        """The best moments of all the videos, whichever prompt they match."""
-        return best_of(chain.from_iterable(self.best_of_each(top).values()), top)
-
-    def best_of_each(self, top: int) -> dict[str, list[Moment]]:
-        """For each prompt, or for the one query, its best moments. Those of missing or changed files are left out."""
-        scorer = self.scorer
-        versions = self._versions() if self.query.prompts or self.query.like else {}
-        if scorer.pictures and len(versions) >= FEWEST_TO_INDEX:
-            return self._best_by_index(scorer, scorer.pictures, versions, top)
-        best: dict[str, list[Moment]] = {name: [] for name in scorer.queries}
-        for result in self.results():
-            for name, held in best.items():
-                own = [moment for moment in result.moments if moment.query == name]
-                if own and (len(held) < top or own[0].score >= held[-1].score) and self._is_usable(result):
-                    best[name] = best_of([*held, *own], top)
-        return best
-
-    def _best_by_index(
-        self, scorer: AnyOf, pictures: Pictures, versions: dict[str, str], top: int
-    ) -> dict[str, list[Moment]]:
-        def compute(ids: list[str]) -> Iterator[ClipTable]:
-            with Progress("Indexing", len(ids)) as progress:
-                for done, video in enumerate(self.videos.read([pictures.feature], ids), 1):
-                    progress.update(done, f"{done}/{len(ids)} videos")
-                    yield pictures.table(video)
-
-        places = [ascii(str(locate(each))) for each in self._inputs]
-        folder = cache.index_folder(key_of(places, self.videos.specs([pictures.feature]), pictures.key))
-        tables = indexed_tables(folder, versions, compute) if folder else compute(list(versions))
-        found, best = survey(tables, scorer.queries), {}
-        self._check_some_were_read(len(found.videos))
-        for name, part in scorer.queries.items():
-            least, own = self._min_score(part, found.variety), AnyOf({name: part})
-
-            def score(ids: list[str], own: AnyOf = own, least: float = least) -> Iterator[Result]:
-                results = own.score_all(self.read(own, ids))
-                return (r for r in results if r.moments and r.moments[0].score >= least and self._is_usable(r))
-
-            best[name] = best_by_ceilings(found.videos, found.ceilings[name], score, top, least)
-        return best
-
-    def _versions(self) -> dict[str, str]:
-        """For each video, a text that changes when its features do."""
-        if self.videos.store is not None:
-            return {each.id: f"{each.source.sha256} {each.revision}" for each in self.videos.store.entries()}
-        versions = dict.fromkeys(self.videos.paths, "")
-        for video, path in self.videos.paths.items():
-            with suppress(OSError):
-                stat = path.stat()
-                versions[video] = f"{path} {stat.st_size} {stat.st_mtime_ns} {stat.st_ctime_ns}"
-        return versions
-
-    def _min_score(self, scorer: Scorer, variety: int) -> float:
+    def min_score(self, scorer: Scorer, variety: int) -> float:
         return scorer.min_score_among(variety) if self.query.min_score is None else self.query.min_score
 
-    def _check_some_were_read(self, count: int) -> None:
+    def check_some_were_read(self, count: int) -> None:
         if self.failed and not count:
             raise AvfeatError(f"No video could be read. {self.failed[0].path}: {self.failed[0].cause}.")
 
@@ -221,22 +142,6 @@ class Search:
             check_source(source, quick=True)
         except SourceError as error:
             self.videos.fail(Failure(video, source.path, stage="plan", cause=str(error)))
-            return False
-        return True
-
-    def _is_usable(self, result: Result) -> bool:
-        return self.check_file(result.video, result.fingerprint) or self._footage_is_elsewhere
-
-    @cached_property
-    def _footage_is_elsewhere(self) -> bool:
-        """A store that has been copied without its videos, or whose drive is unplugged, can still be searched."""
-        assert self.videos.store is not None
-        for entry in islice(self.videos.store.entries(), _SOURCES_TRIED):
-            try:
-                check_source(entry.source, quick=True)
-            except SourceError as error:
-                if error.missing:
-                    continue
             return False
         return True
 

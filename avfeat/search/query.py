@@ -1,5 +1,6 @@
 """What to look for."""
 
+import unicodedata
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -70,7 +71,7 @@ class Query:
                 raise UsageError(f"{option} is empty.")
         texts = [*as_list(prompt), *(_read_prompts(as_path(prompts)) if prompts else [])]
         return cls(
-            prompts=tuple(dict.fromkeys(text.strip() for text in texts)),
+            prompts=tuple(dict.fromkeys(unicodedata.normalize("NFC", text.strip()) for text in texts)),
             avoid=tuple(text.strip() for text in as_list(avoid)),
             said=said or "",
             sound=sound or "",
