@@ -46,15 +46,19 @@ def convert(
 
 
 def _trace(network: torch.nn.Module, inputs: np.ndarray, shape: tuple[int, ...]) -> tuple[Any, np.ndarray]:
-    """The network as an OpenVINO model, and torch's outputs for `inputs`. One pass gives both."""
+    """The network as an OpenVINO model, and torch's outputs for `inputs`. The traced pass counts as one.
+
+    It takes no more than a batch, since a network may have its batch size written into the trace.
+    """
     outputs = []
     whole = torch.nn.Sequential(network)
     whole.register_forward_hook(lambda module, arguments, output: outputs.append(output))
     with warnings.catch_warnings(action="ignore"), torch.no_grad():
-        example = torch.from_numpy(inputs)
+        example, *others = torch.from_numpy(inputs).split(shape[0])
         traced = torch.jit.trace(whole.eval(), example, check_trace=False)
         model = import_openvino().convert_model(traced, example_input=example, input=[[-1, *shape[1:]]])
-    return model, outputs[0].numpy()
+        expected = torch.cat([outputs[0], *map(network, others)])
+    return model, expected.numpy()
 
 
 def _compile(model: Any, shape: tuple[int, ...], hardware: Hardware, bf16: bool) -> OpenVinoEngine:

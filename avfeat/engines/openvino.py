@@ -56,7 +56,8 @@ def processor() -> list[Any]:
 
 def has_bf16() -> bool:
     """Whether the processor multiplies in bf16 itself, as those with AVX-512 bf16 or AMX do."""
-    return "BF16" in core().get_property("CPU", "OPTIMIZATION_CAPABILITIES")
+    is_x86 = platform.machine().lower() in ("x86_64", "amd64")
+    return is_x86 and "BF16" in core().get_property("CPU", "OPTIMIZATION_CAPABILITIES")
 
 
 def configuration(lanes: int, cores: int) -> dict[str, Any]:

@@ -110,6 +110,13 @@ def test_bf16_is_used_only_if_these_weights_bear_it(tmp_path, own_cache, toys, b
         assert choice.load_engine(*network, Hardware(["cpu"], 2, asked), 2).precision == used
 
 
+def test_a_network_that_counts_its_batch_with_len_converts(tmp_path, own_cache, toys):
+    card, checkpoint = wide_card(tmp_path, toys)
+    (tmp_path / "wide.py").write_text(WIDE.replace("flatten(1)", "reshape(len(frames), -1)"))
+    engine = choice.load_engine(msgspec.structs.replace(card, cpu_batch=1), checkpoint, CPU, 2)
+    assert isinstance(engine, OpenVinoEngine)
+
+
 def test_fidelity_by_hand():
     rows = np.array([[100.0, 1, 0], [100, -1, 0]])
     up = np.array([0, 0, 1])
