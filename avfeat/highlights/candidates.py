@@ -16,6 +16,7 @@ from avfeat.media.footage import Footage
 _SAME_VIDEO_PENALTY = 0.15  # for each cut that a video has given
 _NEARBY_PENALTY, _NEARBY_SECONDS = 0.06, 45.0  # more for each that lies near, to spread a long recording's reel too
 _NO_SOUND_PENALTY = _SMALL_PICTURE_PENALTY = 0.08
+_WEAKER_BY = 0.2  # Spreading a reel must not bring in doubtful matches while good ones remain.
 _SMALL_PIXELS = 320 * 180
 
 
@@ -32,6 +33,23 @@ class _Queue:
 
     heap: list[tuple[float, int, Candidate]] = field(default_factory=list)
     seconds: float = 0.0  # that it has in the reel
+
+
+def candidates_of(videos: Sequence[Matches]) -> tuple[list[Candidate], list[Candidate]]:
+    """The videos' moments: those that score nearly as well as their query's best, and the rest."""
+    best: dict[str, float] = {}
+    candidates = []
+    for video in videos:
+        for moment in video.moments:
+            best[moment.query] = max(moment.score, best.get(moment.query, moment.score))
+            span = video.span(moment.start, moment.end, moment.score, moment.query, moment.text)
+            candidates.append(Candidate(video, span, moment=(moment.start, moment.end)))
+    strong: list[Candidate] = []
+    weak: list[Candidate] = []
+    for candidate in candidates:
+        top = best[candidate.span.query]
+        (weak if candidate.span.score < top - _WEAKER_BY * abs(top) else strong).append(candidate)
+    return strong, weak
 
 
 class Queues:

@@ -1,7 +1,8 @@
 """Which matches make the reel.
 
 First each query in turn gives its best new shot, favouring videos that have given few. If time is left, the chosen
-cuts grow over the matching footage beside them. Only then are shots used that merely look like chosen ones.
+cuts grow over the matching footage beside them. Only then come far weaker matches, and last of all shots that merely
+look like chosen ones.
 """
 
 from collections import Counter
@@ -12,7 +13,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from avfeat.errors import VideoError
-from avfeat.highlights.candidates import Candidate, Queues, core_of, remainders
+from avfeat.highlights.candidates import Candidate, Queues, candidates_of, core_of, remainders
 from avfeat.highlights.cuts import Cut, Sources
 from avfeat.highlights.cutting import ACTION_GAP_SECONDS, Cutter, Lengths, Reason, Take
 from avfeat.highlights.matches import Matches
@@ -51,23 +52,21 @@ class Chooser:
         """Add cuts of these videos' moments, until the reel is full or they run out."""
         own = {video.video: video for video in videos}
         self.takes = [replace(take, video=own[take.cut.video]) for take in self.takes]
-        candidates = [
-            Candidate(
-                video, video.span(each.start, each.end, each.score, each.query, each.text), (each.start, each.end)
-            )
-            for video in videos
-            for each in video.moments
-        ]
+        strong, weak = candidates_of(videos)
         with self._progress:
-            look_alikes = self._take_in_turn(candidates, Likeness.NEW)
+            look_alikes = self._take_and_grow(strong, Likeness.NEW)
             if not self.takes and any(each.reason == Reason.NO_CLEAN_CUT for each in self.passed_over):
                 # Every matching shot is too short, as in a fast montage, so take them with their neighbours.
                 self._cutter.any_shot, self.passed_over = True, []
-                look_alikes = self._take_in_turn(candidates, Likeness.NEW)
-            self._grow()
-            grown = len(self.takes)
-            self._take_in_turn(look_alikes, Likeness.ALIKE)
-            self._grow(first=grown)
+                look_alikes = self._take_and_grow(strong, Likeness.NEW)
+            look_alikes += self._take_and_grow(weak, Likeness.NEW)
+            self._take_and_grow(look_alikes, Likeness.ALIKE)
+
+    def _take_and_grow(self, candidates: Sequence[Candidate], tolerated: Likeness) -> list[Candidate]:
+        before = len(self.takes)
+        put_off = self._take_in_turn(candidates, tolerated)
+        self._grow(first=before)
+        return put_off
 
     def is_usable(self, video: Matches) -> bool:
         """Scores with no fingerprint can still show by their length that the file is another one."""
@@ -142,7 +141,7 @@ class Chooser:
             self.failed[video.video] = str(error).rstrip(".")
             return core, None
 
-    def _grow(self, first: int = 0) -> None:
+    def _grow(self, first: int) -> None:
         """Share the time that is left among the cuts, from the `first` on, with more matching footage beside them."""
         room = {number: _action_around(take) for number, take in enumerate(self.takes) if number >= first}
         spare = {number: span.seconds - self.takes[number].cut.seconds for number, span in room.items()}
