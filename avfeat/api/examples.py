@@ -8,6 +8,7 @@ import numpy as np
 from avfeat.api.videos import Videos
 from avfeat.datasets.names import Names
 from avfeat.errors import AvfeatError
+from avfeat.extraction.recipe import check_alike
 from avfeat.files import as_path
 from avfeat.store import Video
 from avfeat.tables import Row
@@ -89,4 +90,5 @@ def _picture_vector(pixels: np.ndarray, feature: str, videos: Videos) -> np.ndar
                 container.mux(stream.encode(av.VideoFrame.from_ndarray(np.ascontiguousarray(pixels), "rgb24")))
             container.mux(stream.encode())
         example = videos.open_alike(path, specs)
+        check_alike(specs, example.specs([feature]))
         return _only_video(example, feature, example.ids[0]).features[feature][0]

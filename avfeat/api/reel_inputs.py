@@ -7,6 +7,7 @@ from typing import Any
 
 from avfeat.errors import AvfeatError, UsageError
 from avfeat.extraction.folders import SOUND_SUFFIXES
+from avfeat.extraction.lists import is_manifest
 from avfeat.files import as_path, refuse_overwriting
 from avfeat.highlights.cutlist import read_cuts
 from avfeat.highlights.cuts import Cut
@@ -41,7 +42,7 @@ def kind_of(items: Sequence[Any]) -> str:
     if all(isinstance(item, Cut | Moment) for item in items):
         return "cuts"
     path = locate(items[0])
-    if len(items) > 1 or not isinstance(path, Path) or path.is_dir():
+    if len(items) > 1 or not isinstance(path, Path) or path.is_dir() or is_manifest(path):
         return "videos"
     if path.suffix.lower() in (".csv", ".tsv"):
         return "cuts"
@@ -77,7 +78,8 @@ def from_search(
     _check_has_files([video for video in search.videos.ids if video not in paths], items[0])
     ids = _footage_among(paths, items, output)
     others = (query.labels, query.like, query.run, store and store.path)
-    inputs = [str(path) for path in (*(paths[video] for video in ids), *others) if path]
+    lists = [path for path in map(locate, items) if isinstance(path, Path) and path.is_file()]
+    inputs = [str(path) for path in (*(paths[video] for video in ids), *lists, *others) if path]
     if not output.each:
         refuse_overwriting(output.path, inputs)
     stored_track = None

@@ -55,7 +55,7 @@ def sync(
     """
     from avfeat.api.extract import extract_files
     from avfeat.extraction.inputs import find_inputs
-    from avfeat.extraction.recipe import recipe_like
+    from avfeat.extraction.recipe import check_alike, recipe_like
 
     opened = open_store(store, skip_damaged=True)
     if opened.dataset:
@@ -69,6 +69,7 @@ def sync(
         raise UsageError(
             f"{error} If {opened.path} was made with cards of your own, name them with --features."
         ) from error
+    check_alike(opened.specs, recipe.current_specs())
     if opened.settings.get("precision") == "fp32":
         recipe = replace(recipe, precision="fp32")
     locations = [locate(item) for item in as_list(inputs)]

@@ -1,5 +1,6 @@
 """Files that name videos: plain lists of paths, and manifests whose `id` column lets the caller choose the ids."""
 
+import codecs
 import csv
 import os
 import re
@@ -7,6 +8,7 @@ import shutil
 import tempfile
 import unicodedata
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
@@ -58,6 +60,17 @@ def read_list(file: Location, shard: Shard | None = None) -> Iterator[Listed]:
             yield from _read(copy, file.parent, shard)
         except AvfeatError as error:
             raise AvfeatError(str(error).replace(str(copy), str(file))) from error
+
+
+def is_manifest(file: Path) -> bool:
+    """Whether a CSV or JSON Lines file lists paths, and not cuts or scores."""
+    with suppress(AvfeatError, OSError):
+        if file.suffix.lower() == ".jsonl":
+            with file.open("rb") as lines:
+                return bool(parse_json(lines.readline().removeprefix(codecs.BOM_UTF8), _JsonRow, file))
+        if file.suffix.lower() in (".csv", ".tsv"):
+            return "start" not in find_header(file, read_text(file), [("path",)]).columns
+    return False
 
 
 def _read(file: Path, folder: Location, shard: Shard | None) -> Iterator[Listed]:

@@ -10,7 +10,7 @@ import numpy as np
 
 from avfeat.engines.devices import resolve_devices, usable_cores
 from avfeat.engines.hardware import Hardware
-from avfeat.errors import VideoError
+from avfeat.errors import AvfeatError, VideoError, some
 from avfeat.extraction.cache import FeatureCache
 from avfeat.extraction.gpu_stage import local_stage
 from avfeat.extraction.recipe import Recipe
@@ -40,11 +40,18 @@ class Producer:
         self._devices = [] if ray else resolve_devices(recipe.device)
         self.checkpoints = recipe.checkpoints()
         self.specs = recipe.specs({name: checkpoint.sha256 for name, checkpoint in self.checkpoints.items()})
-        cache = FeatureCache(recipe.reuse_keys(self.specs))
+        self._keys = recipe.reuse_keys(self.specs)
+        cache = FeatureCache(self._keys)
         self.cache = cache if cache.limit else None
 
     @cached_property
     def stage(self) -> Stage:
+        # Otherwise new weights or code would be stored and cached under the old ones' names.
+        keys = self.recipe.reuse_keys(self.recipe.current_specs())
+        if changed := [name for name, key in keys.items() if key != self._keys[name]]:
+            raise AvfeatError(
+                f"The weights or the builder of {some(changed)} changed after this extractor was made. Make a new one."
+            )
         if self._ray:
             from avfeat.extraction.cluster import RayStage
 

@@ -52,6 +52,10 @@ class Recipe:
         """`hashes` gives the SHA-256 of each feature's checkpoint."""
         return {name: self._spec(card, hashes[name]) for name, card in self.cards.items()}
 
+    def current_specs(self) -> dict[str, Spec]:
+        """With the checkpoints as they are now."""
+        return self.specs({name: checkpoint.sha256 for name, checkpoint in self.checkpoints().items()})
+
     def _spec(self, card: BackboneCard, weights: str) -> Spec:
         preprocessing = msgspec.to_builtins(card.input) | card.options
         if self.audio_track is not None and card.input.modality == "sound":
@@ -142,6 +146,19 @@ def resolve_recipe(
         precision=choose("precision", precision or file.precision or "auto", PRECISIONS),
         audio_track=audio_track,
     )
+
+
+def check_alike(stored: Mapping[str, Spec], specs: Mapping[str, Spec]) -> None:
+    """Stop unless features made with `specs` could be compared with the `stored` ones."""
+    for name, spec in specs.items():
+        if stored[name].weights != spec.weights:
+            raise AvfeatError(
+                f"The stored {name} features were made with other weights. Name those with --weights {name}=PATH."
+            )
+        if stored[name].key != spec.key:
+            raise AvfeatError(
+                f"The stored {name} features have {stored[name].differences(spec)}. Use the card that made them."
+            )
 
 
 def recipe_like(

@@ -156,3 +156,16 @@ def test_commands_without_a_store_count_other_files_and_never_overwrite_a_card(t
     with avfeat.Extractor(card) as extractor:
         assert extractor.extract(folder / "0.mp4", tmp_path / "s").passed_over == {}
         assert extractor.extract(folder, tmp_path / "s").passed_over == {".braw": 1, ".csv": 1}
+
+
+@pytest.mark.parametrize(
+    ("name", "text"), [("m.csv", "id,path\nown,0.mp4"), ("m.jsonl", '{"id":"own","path":"0.mp4"}')]
+)
+def test_a_reel_takes_a_manifest_and_never_overwrites_it(tmp_path, footage, toys, name, text):
+    shutil.copy(footage / "a/0.mp4", tmp_path)
+    (manifest := tmp_path / name).write_text(text)
+    options = {"like": "own@1", "features": toys, "min_score": 0, "fill": True}
+    assert {cut.video for cut in avfeat.reel(manifest, tmp_path / "cuts.csv", **options).cuts} == {"own"}
+    with pytest.raises(avfeat.AvfeatError):
+        avfeat.reel(manifest, manifest, **options)
+    assert manifest.read_text() == text

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from safetensors.numpy import save_file
 
 import avfeat
 from avfeat.api import videos as opening
@@ -14,7 +15,7 @@ from avfeat.api.videos import open_videos
 from avfeat.errors import AvfeatError
 from avfeat.extraction import cache as caching
 from avfeat.extraction import networks, reuse, worker
-from tests.helpers import assert_same_store, distinct_copies
+from tests.helpers import assert_same_store, distinct_copies, write_toys
 
 FLASHES = str(Path(__file__).parents[1] / "toys" / "flashes.toml")
 BOTH = ["colours", "loudness"]
@@ -173,3 +174,22 @@ def test_a_store_that_lacks_a_track_gets_it_from_the_cache_or_says_what_to_run(t
     with pytest.raises(AvfeatError, match=r"Run `avfeat extract .* --features flashes`"):
         list(opened.read(["flashes"]))
     assert len(list(opened.read(["flashes"], ["a/0.mp4"]))) == 1
+
+
+def test_an_example_and_a_sync_need_the_stores_own_weights(tmp_path, footage, toys):
+    colours, store, example = toys.split(",")[0], tmp_path / "s", f"{footage / 'b/1.mp4'}@1"
+    save_file({"gain": np.full(1, -1, "f")}, weights := tmp_path / "other.safetensors")
+    avfeat.extract(footage / "a", store, features=colours, weights={"colours": weights})
+    with pytest.raises(AvfeatError, match=r"other weights.*--weights colours=PATH"):
+        avfeat.find(store, like=example, features=colours)
+    with pytest.raises(AvfeatError, match=r"other weights.*--weights colours=PATH"):
+        avfeat.sync(store, footage / "a", features=colours)
+    assert avfeat.find(store, like=example, features=colours, weights={"colours": weights})
+
+
+def test_weights_that_change_before_they_load_are_not_cached_as_the_old_ones(tmp_path, footage, cache):
+    with avfeat.Extractor(write_toys(tmp_path)) as extractor:
+        save_file({"gain": np.full(1, 2, "f")}, tmp_path / "toy.safetensors")
+        with pytest.raises(AvfeatError, match="changed after this extractor was made"):
+            extractor(footage / "a/0.mp4")
+    assert not (cache / "features").exists()
