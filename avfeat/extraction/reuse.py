@@ -89,10 +89,11 @@ class KnownFeatures:
         names = [name for name in names if name in store.specs and store.specs[name].key == self._specs[name].key]
         with suppress(AvfeatError, KeyError):  # What is damaged, or was removed a moment ago, is computed again.
             for entry in islice(store.with_content(job.source), _MOST_TO_COMPARE):
+                places = store.places(entry.id)
+                versions = {name: places[name].entry.format_version for name in names if name in places}
                 # Release 0.1.0 read some cameras' files wrongly, so its features stay within their own store.
-                trusted = store is self._own_store or entry.format_version == FORMAT_VERSION
-                held = [name for name in names if name in store.places(entry.id)]
-                if held and trusted and entry.ranges == job.ranges_key:
+                held = [name for name in versions if store is self._own_store or versions[name] == FORMAT_VERSION]
+                if held and entry.ranges == job.ranges_key:
                     found = store.read(entry.id, held)
                     if found.entry.source.sha256 == job.sha256:  # Another run may have just replaced it.
                         return select(found, [name for name in held if self._is_precise_enough(found, name)])

@@ -3,10 +3,12 @@
 import os
 import shutil
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
+from msgspec import structs
 from safetensors.numpy import save_file
 
 import avfeat
@@ -15,7 +17,9 @@ from avfeat.api.videos import open_videos
 from avfeat.errors import AvfeatError
 from avfeat.extraction import cache as caching
 from avfeat.extraction import networks, reuse, worker
-from tests.helpers import assert_same_store, distinct_copies, write_toys
+from avfeat.extraction.recipe import Recipe
+from avfeat.store import writer
+from tests.helpers import assert_same_store, distinct_copies, tone, write_toys, write_video
 
 FLASHES = str(Path(__file__).parents[1] / "toys" / "flashes.toml")
 BOTH = ["colours", "loudness"]
@@ -193,3 +197,19 @@ def test_weights_that_change_before_they_load_are_not_cached_as_the_old_ones(tmp
         with pytest.raises(AvfeatError, match="changed after this extractor was made"):
             extractor(footage / "a/0.mp4")
     assert not (cache / "features").exists()
+
+
+def test_features_from_0_1_0_stay_in_their_store_and_marked_after_another_is_added(tmp_path, toys, monkeypatch):
+    monkeypatch.setattr(Recipe, "own_builders", lambda self: {})  # as for built-in features
+    stereo, old = np.concatenate([tone(2), -tone(2)]), tmp_path / "old"
+    file = write_video(tmp_path / "in/a.mkv", 2, audio="pcm_s16le", layout="stereo", sound=[(0, stereo)])
+    with avfeat.Extractor(toys.split(",")[1], cache=False) as extractor:
+        video, specs = extractor(file), extractor.specs
+    writer.claim(old, specs, {})
+    with writer.Writer(old, specs) as shards:
+        silent = {"loudness": np.zeros((1, 2), "f")}
+        shards.add(replace(video, features=silent, entry=structs.replace(video.entry, format_version=1)))
+    avfeat.extract(file, old, features=toys)
+    assert read(file, toys)["a.mkv"].features["loudness"][0, 0] == pytest.approx(0.2, abs=0.02)
+    avfeat.extract(shutil.copy(file, tmp_path / "copy.mkv"), old, features=toys)
+    assert {problem.video for problem in avfeat.info(old, verify=True).problems} == {"a.mkv", "copy.mkv"}
