@@ -25,6 +25,7 @@ _SENTENCE_TEMPLATES = ("a photo of {}", "{}", "a video of {}", "a screenshot fro
 _MOST_WORDS_IN_A_NAME = 4
 _HUB_SHARPNESS = 40
 _GENERALITY_WEIGHT = 0.35
+_LEAST_GENERALITY = -0.018  # Adjectives make a prompt unusual, but add little to its cosine where it is true.
 _SENTENCE_BIAS = 0.008  # A mean of several templates is nearer to every picture than any one of them is.
 _PROBE_SHARPNESS = 100
 _WHITENING_RIDGE = 3  # in mean eigenvalues
@@ -69,7 +70,7 @@ class Bank:
 
     def offset(self, vector: np.ndarray, prompt: str = "") -> float:
         """What to add to a prompt's cosines. A true "an animal" has a lower cosine than a true "a red panda"."""
-        generality = _GENERALITY_WEIGHT * float((vector - self.centre) @ self.centre)
+        generality = max(_GENERALITY_WEIGHT * float((vector - self.centre) @ self.centre), _LEAST_GENERALITY)
         return generality - _SENTENCE_BIAS if _is_sentence(prompt) else generality
 
     def filler(self, clips: np.ndarray) -> np.ndarray:

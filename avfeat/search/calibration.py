@@ -1,13 +1,16 @@
-"""Where each picture model draws its lines. docs/finding.md says how they were chosen."""
+"""Where each picture model draws its lines.
 
-from dataclasses import dataclass
+`match` balances present and absent prompts in benchmarks/finding.py's tuning part. The others are quantiles over
+MSR-VTT's clips: about 94% for `title`, 98% for `blank`, and 99% for `pattern` and `alike`.
+"""
+
+from dataclasses import dataclass, replace
 
 
 @dataclass(frozen=True)
 class Calibration:
-    """All in units of the model's cosines."""
-
     hub_weight: float  # the share of a clip's likeness to the bank that is subtracted
+    # The rest are in units of the model's cosines.
     match: float  # the margin at which a prompt scores 0.5
     title: float  # above this, a frame begins to count as a title card
     blank: float  # and as blank
@@ -15,9 +18,15 @@ class Calibration:
     alike: float  # the cosine between two pictures at which --like scores 0.5
 
 
-_DEFAULT = Calibration(hub_weight=0.75, match=-0.018, title=0.006, blank=-0.022, pattern=0.015, alike=0.76)
-_MEASURED = {"clip": _DEFAULT}
+_VIT_B_32 = Calibration(hub_weight=0.75, match=-0.018, title=0.006, blank=-0.022, pattern=0.015, alike=0.76)
+_MEASURED = {
+    "clip": _VIT_B_32,
+    "clip:ViT-B-32/openai": _VIT_B_32,
+    "clip:ViT-B-16/openai": replace(_VIT_B_32, title=0.007, pattern=0.012, alike=0.78),
+}
+# Models differ in the level of their cosines. Subtracting the whole likeness to the bank cancels that level.
+_OTHER = replace(_VIT_B_32, hub_weight=1.0, match=-0.11)
 
 
 def calibration_for(feature: str) -> Calibration:
-    return _MEASURED.get(feature, _DEFAULT)
+    return _MEASURED.get(feature, _OTHER)
