@@ -144,7 +144,7 @@ class _Training:
         logits, saliency = self.task.network(curves, hints, mask, spans.to(device))
         targets = padded([_span_target(sample, spans.numpy()) for sample in batch])
         span_loss = -(targets * logits.log_softmax(-1)).sum(-1).mean()
-        ratings = padded([sample.lesson.saliency for sample in batch]).expand_as(saliency)
+        ratings = padded([sample.case.saliency for sample in batch]).expand_as(saliency)
         errors = F.binary_cross_entropy_with_logits(saliency, ratings, reduction="none").mean(0)
         saliency_loss = clip_mean(errors, mask).mean()
         (span_loss + saliency_loss).backward()
@@ -164,11 +164,11 @@ def _usable_queries(labels: Labels) -> list[Query]:
 
 def _span_target(sample: Sample, spans: np.ndarray) -> Tensor:
     """A distribution over the spans. Each true window has an equal share, spread over the spans most like it."""
-    times = sample.lesson.times
+    times = sample.case.times
     real = spans[:, 1] <= len(times)
     seconds = np.stack([times[spans[real, 0], 0], times[spans[real, 1] - 1, 1]], axis=1)
     target = torch.zeros(len(spans))
-    overlaps = torch.from_numpy(iou(sample.lesson.windows, seconds)).float()
+    overlaps = torch.from_numpy(iou(sample.case.windows, seconds)).float()
     target[torch.from_numpy(real)] = (_SHARPNESS * overlaps).softmax(-1).mean(0)
     return target
 

@@ -13,13 +13,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from avfeat.datasets.targets import query_target, window_target
 from avfeat.engines.text import TextStates
 from avfeat.files import key_of
 from avfeat.learning.examples import Corpus
-from avfeat.learning.moments.inputs import Cosine, Resemblance, Tile, clip_features, for_presence, text_rows, tiles_of
-from avfeat.learning.moments.ridge import logistic, ridge
-from avfeat.networks.moments import MATCHES, Probe, video_curves
+from avfeat.learning.moments.cases import TrainingCase, cases_of
+from avfeat.learning.moments.inputs import Cosine, Resemblance, clip_features, for_presence, text_rows
+from avfeat.learning.moments.presence import fit_presence
+from avfeat.learning.moments.ridge import ridge
+from avfeat.networks.moments import Probe, video_curves
 from avfeat.observer import Progress
 from avfeat.store import Video
 from avfeat.store.labels import Query
@@ -28,47 +29,15 @@ Queries = Mapping[str, Sequence[tuple[Query, TextStates]]]  # by video
 _FOLDS = 5
 _CLIPS_FOR_COVARIANCE = 8192
 _SHRINKAGE = 10.0  # of the covariance towards its mean variance; full whitening would amplify noise
-# With few labels, whether a span shows a query is left to `find`, or else the cosine, and to the probe.
-_RESEMBLANCE_PRIOR, _COSINE_PRIOR = np.array([1.0, 0.6, 0.6, -0.3]), np.array([1.5, 0.6, 0.6, -2])
-_PRIOR_PRECISIONS = np.array([8.0, 1, 1, 2])
-
-
-@dataclass(frozen=True)
-class Lesson:
-    """A query, and a tile of its video in which it holds."""
-
-    video: str
-    query: Query
-    text: TextStates
-    tile: Tile
-    times: np.ndarray  # (clips, 2) of the tile
-    windows: np.ndarray  # (n, 2) seconds, cut to the tile
-    saliency: Tensor  # (clips,) from 0 to 1
 
 
 @dataclass(frozen=True)
 class Sample:
-    """A lesson as the span networks see it."""
+    """A case as the span networks see it."""
 
-    lesson: Lesson
+    case: TrainingCase
     curves: Tensor
     hints: Tensor
-
-
-def lessons_of(video: Video, query: Query, text: TextStates, window: int) -> list[Lesson]:
-    """One for each tile that holds the middle of one of the query's windows."""
-    windows = np.reshape([(start, end) for start, end in query.windows if end > start], (-1, 2))
-    middles = np.searchsorted(video.times[1:, 0], windows.mean(axis=1), side="right")
-    target = query_target(video.times, query)
-    lessons = []
-    for tile in tiles_of(len(video.times), window):
-        if ((tile.core_first <= middles) & (middles < tile.core_end)).any():
-            times = video.times[tile.first : tile.end]
-            cut = windows.clip(times[0, 0], times[-1, 1])
-            saliency = torch.tensor(target[tile.first : tile.end], dtype=torch.float32)
-            if len(cut := cut[cut[:, 1] > cut[:, 0]]):
-                lessons.append(Lesson(video.id, query, text, tile, times, cut, saliency))
-    return lessons
 
 
 class ProbeFit:
@@ -76,12 +45,12 @@ class ProbeFit:
 
     def __init__(self, corpus: Corpus, queries: Queries, window: int, resemblance: Resemblance) -> None:
         self.corpus, self.videos, self.probe, self._resemblance = corpus, list(queries), Probe(), resemblance
-        self.lessons: list[Lesson] = []
+        self.cases: list[TrainingCase] = []
         targets = self._read_targets(queries, window)
-        self._texts = text_rows([lesson.text for lesson in self.lessons])
-        self._embedding_width = len(self.lessons[0].text.embedding)
+        self._texts = text_rows([case.text for case in self.cases])
+        self._embedding_width = len(self.cases[0].text.embedding)
         fold_of = {video: place % _FOLDS for place, video in enumerate(sorted(self.videos, key=key_of))}
-        self._folds = torch.tensor([fold_of[lesson.video] for lesson in self.lessons])
+        self._folds = torch.tensor([fold_of[case.video] for case in self.cases])
         self._held_out = self._solve(targets)
         self.samples = self._read_curves()
 
@@ -99,12 +68,13 @@ class ProbeFit:
             chosen = torch.from_numpy(random.permutation(len(features))[:clips_per_video])
             sample.append(features[chosen] - features.mean(0))
             for query, text in queries[video.id]:
-                for lesson in lessons_of(video, query, text, window):
-                    own, target = features[lesson.tile.first : lesson.tile.end], lesson.saliency
+                for case in cases_of(video, query, text, window):
+                    own, target = features[case.tile.first : case.tile.end], case.saliency
+                    # In a long tile, dividing by the tile's length would make a short moment count for nothing.
                     contrasts.append((target - target.mean()) @ own / min(len(own), 4 * float(target.sum()) + 1))
                     scenes.append(target @ own / target.sum().clamp(min=1e-6))
-                    hints.append(_hints(lesson.windows, video.times))
-                    self.lessons.append(lesson)
+                    hints.append(_hints(case.windows, video.times))
+                    self.cases.append(case)
         clips = torch.cat(sample)
         covariance = clips.T @ clips
         covariance /= covariance.diagonal().mean().clamp(min=1e-12)
@@ -128,67 +98,50 @@ class ProbeFit:
         return torch.cat([fit.held_out for fit in fits], 1)
 
     def _read_curves(self) -> list[Sample]:
-        cosine, strangers = Cosine(self.corpus.inputs, self._embedding_width), self._strangers()
+        cosine, absent = Cosine(self.corpus.inputs, self._embedding_width), self._absent_queries()
         numbers = defaultdict(list)
-        for number, lesson in enumerate(self.lessons):
-            numbers[lesson.video].append(number)
+        for number, case in enumerate(self.cases):
+            numbers[case.video].append(number)
         own, of_video, hints = [], [], []
-        for_own, for_strangers = [], {}  # the matches by which presence is judged
+        for_own, for_absent = [], {}  # the matches by which presence is judged
         for video, features in self._read("Reading the queries' curves"):
             for number in numbers[video.id]:
-                lesson = self.lessons[number]
-                tile, clips = lesson.tile, features[lesson.tile.first : lesson.tile.end]
+                case = self.cases[number]
+                tile, clips = case.tile, features[case.tile.first : case.tile.end]
                 asked = self.probe.asked(self._held_out[number], cosine.direction(self._texts[number]))
                 own.append(clips @ asked.directions.T)
                 of_video.append(video_curves(clips, tile.first, len(features)))
                 hints.append(asked.hints)
-                for_own.append(for_presence(own[-1], self._resemblance.logits(video, lesson.text), tile))
-                if (other := strangers.get(number)) is not None:
+                for_own.append(for_presence(own[-1], self._resemblance.logits(video, case.text), tile))
+                if (other := absent.get(number)) is not None:
                     asked = self.probe.asked(self._held_out[other], cosine.direction(self._texts[other]))
-                    resemblance = self._resemblance.logits(video, self.lessons[other].text)
-                    for_strangers[number] = for_presence(clips @ asked.directions.T, resemblance, tile)
+                    resemblance = self._resemblance.logits(video, self.cases[other].text)
+                    for_absent[number] = for_presence(clips @ asked.directions.T, resemblance, tile)
         within = _spread(torch.cat([matches - matches.mean(0) for matches in own]))
-        overall = _spread(torch.cat([*for_own, *for_strangers.values()])).maximum(self._least_scales)
+        overall = _spread(torch.cat([*for_own, *for_absent.values()])).maximum(self._least_scales)
         if self._resemblance.available:
             overall[0] = 1  # It is a logit already.
         self.probe.match_scales = torch.stack([within, overall])
-        self._fit_presence(for_own, for_strangers)
-        parts = zip(self.lessons, own, of_video, hints, strict=True)
-        return [Sample(lesson, self.probe.curves(matches, curves), hint) for lesson, matches, curves, hint in parts]
+        self.probe.presence = fit_presence(
+            self.cases,
+            own=[matches / overall for matches in for_own],
+            other={number: matches / overall for number, matches in for_absent.items()},
+            by_resemblance=self._resemblance.available,
+        )
+        parts = zip(self.cases, own, of_video, hints, strict=True)
+        return [Sample(case, self.probe.curves(matches, curves), hint) for case, matches, curves, hint in parts]
 
-    def _strangers(self) -> dict[int, int]:
-        """For each lesson, one of the same fold whose text is not said of its video, if there is any."""
-        strangers, random = {}, np.random.default_rng(0)
+    def _absent_queries(self) -> dict[int, int]:
+        """For each case, one of the same fold whose text is not said of its video, if there is any."""
+        absent, random = {}, np.random.default_rng(0)
         for fold in self._folds.unique():
             numbers = torch.nonzero(self._folds == fold)[:, 0].numpy()
             for number in numbers.tolist():
-                said = {query.text for query in self.corpus.labels[self.lessons[number].video].queries}
+                said = {query.text for query in self.corpus.labels[self.cases[number].video].queries}
                 tries = random.choice(numbers, 8).tolist()
-                if unsaid := [each for each in tries if self.lessons[each].query.text not in said]:
-                    strangers[number] = unsaid[0]
-        return strangers
-
-    def _fit_presence(self, own: list[Tensor], other: Mapping[int, Tensor]) -> None:
-        """True windows against the best spans of the same length elsewhere in the video, and for another's query."""
-        scales, positives, negatives = self.probe.match_scales[1], [], []
-        for number, (lesson, matches) in enumerate(zip(self.lessons, own, strict=True)):
-            inside = torch.from_numpy(window_target(lesson.times, lesson.windows.tolist()) > 0)
-            if not inside.any():
-                continue
-            length = ceil(int(inside.sum()) / len(lesson.windows))
-            positives.append(matches[inside].mean(0) / scales)
-            if (~inside).any():
-                negatives.append(_best_span(matches[~inside] / scales, length))
-            if number in other:
-                negatives.append(_best_span(other[number] / scales, length))
-        prior = _RESEMBLANCE_PRIOR if self._resemblance.available else _COSINE_PRIOR
-        self.probe.presence = torch.from_numpy(
-            logistic(_as_rows(positives), _as_rows(negatives), prior, _PRIOR_PRECISIONS)
-        ).float()
-
-
-def _as_rows(matches: list[Tensor]) -> np.ndarray:
-    return np.reshape([each.tolist() for each in matches], (-1, MATCHES))
+                if unsaid := [each for each in tries if self.cases[each].query.text not in said]:
+                    absent[number] = unsaid[0]
+        return absent
 
 
 def _hints(windows: np.ndarray, times: np.ndarray) -> list[float]:
@@ -206,8 +159,3 @@ def _spread(rows: Tensor) -> Tensor:
     """Each column's root mean square. A column of zeros gives 1, so that dividing by it does no harm."""
     spread = rows.square().mean(0).sqrt()
     return torch.where(spread > 1e-9, spread, 1.0)
-
-
-def _best_span(matches: Tensor, length: int) -> Tensor:
-    means = matches.unfold(0, min(length, len(matches)), 1).mean(-1)
-    return means[means.sum(1).argmax()]
