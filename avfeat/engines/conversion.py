@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from avfeat.cards import BackboneCard
-from avfeat.engines.fidelity import is_faithful, trial_inputs
+from avfeat.engines.fidelity import clip_rows, is_faithful, trial_inputs
 from avfeat.engines.hardware import Hardware, release_memory
 from avfeat.engines.openvino import ConversionError, OpenVinoEngine, configuration, core, import_openvino
 from avfeat.observer import note
@@ -33,7 +33,8 @@ def convert(
         gc.collect()
         if may_use_bf16:
             engine = _compile(model.clone(), shape, hardware, bf16=True)
-            if is_faithful(_run(engine, inputs), expected, engine.precision):
+            rows, expected_rows = (clip_rows(each, card.input) for each in (_run(engine, inputs), expected))
+            if is_faithful(rows, expected_rows, engine.precision):
                 return engine
             del engine
         engine = _compile(model, shape, hardware, bf16=False)

@@ -5,7 +5,7 @@ import numpy as np
 from avfeat.cards import Input
 
 LEAST_COSINE = 0.9999  # in fp32
-LEAST_HALF_COSINE = 0.999
+LEAST_HALF_COSINE = 0.9998  # The aim is 0.999, and the worst real input errs about four times as much as a trial.
 LEAST_HALF_CENTRED_COSINE = 0.99  # after subtracting the mean row: what tells one input from another must survive too
 
 
@@ -17,6 +17,15 @@ def is_faithful(found: np.ndarray, expected: np.ndarray, precision: str) -> bool
     mean = expected.mean(axis=0)
     centred_is_close = _all_close(found - mean, expected - mean, LEAST_HALF_CENTRED_COSINE)
     return centred_is_close and _all_close(found, expected, LEAST_HALF_COSINE)
+
+
+def clip_rows(outputs: np.ndarray, rule: Input) -> np.ndarray:
+    """The rows that would be stored: a network that gives many states per window has each 2 s of them averaged."""
+    if rule.rule != "sound-windows":
+        return outputs
+    clips = min(max(rule.samples // (2 * rule.rate), 1), rule.states)
+    states = outputs.reshape(len(outputs), -1, outputs.shape[-1])
+    return np.concatenate([part.mean(axis=1) for part in np.array_split(states, clips, axis=1)])
 
 
 def _all_close(found: np.ndarray, expected: np.ndarray, least_cosine: float) -> bool:

@@ -124,6 +124,9 @@ def test_fidelity_by_hand():
     assert not is_faithful(rows + up * 0.15, rows, "bf16")  # 0.9889
     assert is_faithful(rows + up * 1.4, rows, "fp32")  # 1 / sqrt(1 + 0.014 ** 2) = 0.999902
     assert not is_faithful(rows + up * 1.5, rows, "fp32")
+    spread = np.array([[100.0, 0, 0], [0, 100, 0]])
+    assert is_faithful(spread + up * 1.9, spread, "bf16")  # 0.99982
+    assert not is_faithful(spread + up * 2.1, spread, "bf16")  # 0.99978
     assert not is_faithful(rows * np.nan, rows, "fp32")
 
 
