@@ -166,9 +166,11 @@ class Method(ABC, Generic[S]):
             if line.validation is not None and line.stage == last[line.topic]:
                 best[line.topic] = max(line.validation, best.get(line.topic, -np.inf))
         if not best:
-            return "No videos were held back, so how well it does on new footage is not known."
+            return (
+                "There was no validation. To see how well it does, score and evaluate videos that it was not fitted to."
+            )
         figure = np.mean(list(best.values()))
-        return f"Best {self.validation_name(dataset)} on the videos held back for validation: {figure:.1f}."
+        return f"On the validation videos, its best {self.validation_name(dataset)} was {figure:.1f} out of 100."
 
     # Scoring
 

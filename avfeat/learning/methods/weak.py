@@ -14,7 +14,7 @@ from avfeat.datasets.labels import folder_topics
 from avfeat.errors import AvfeatError, UsageError, some
 from avfeat.learning.examples import collate
 from avfeat.learning.inference import BatchPrediction, Detector, Prediction
-from avfeat.learning.method import Method, Stage, Task, check_topics
+from avfeat.learning.method import Epoch, Method, Stage, Task, check_topics
 from avfeat.learning.settings import Amount, GradientSettings, Settings, Whole
 from avfeat.networks.clips import Clips
 from avfeat.networks.lowrank import LowRank
@@ -85,6 +85,9 @@ class Weak(Method[WeakSettings]):
 
     def validation_name(self, dataset: str) -> str:
         return "negative loss on tags"
+
+    def verdict(self, log: Sequence[Epoch], dataset: str) -> str:
+        return "It learned from topics alone. To see how well it finds highlights, evaluate its scores on clip labels."
 
     def predict(self, detector: Detector, adaptation: str, clips: Clips) -> BatchPrediction:
         network = detector.network
