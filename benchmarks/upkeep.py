@@ -30,11 +30,13 @@ class Archive:
         for _ in range(30):
             self._record(self._new_path())
 
-    def change(self) -> None:
+    def change(self, stored: set[str]) -> None:
+        """`stored` has the SHA-256 of each recording that the store holds. Only those are its to erase."""
         deleted, moved, replaced = self._chance.sample(sorted(self.folder.rglob("*.mp4")), 3)
         for file in (deleted, replaced):
             video = self._extractor(file)  # which leaves a copy in the cache
-            self.content_gone += [video.features["colours"][0].tobytes(), video.entry.source.sha256[:16].encode()]
+            if video.entry.source.sha256 in stored:
+                self.content_gone += [video.features["colours"][0].tobytes(), video.entry.source.sha256[:16].encode()]
         self.names_gone += [deleted.name.encode(), moved.name.encode()]
         deleted.unlink()
         os.renames(moved, self._new_path())
@@ -79,23 +81,21 @@ def main() -> None:
             avfeat.extract(archive.folder, store, features=toys)
             sync = ["sync", str(store), str(archive.folder), "--features", toys, "--yes"]
             while kills.total() < wanted:
-                archive.change()
+                archive.change({entry.source.sha256 for entry in avfeat.open_store(store).entries()})
                 for words in (sync, ["compact", str(store)]):
                     kept = {video for video in avfeat.open_store(store) if (archive.folder / video).exists()}
                     kills[words[0]] += kill_while_writing(store, words, chance.expovariate(1 / 0.04))
                     assert kept <= {video.id for video in avfeat.open_store(store).scan()}
         avfeat.sync(store, archive.folder, features=toys, yes=True)
         avfeat.compact(store)
-        assert not traces(store, *archive.names_gone, *archive.content_gone)
-        assert not traces(work / "cache" / "features", *archive.names_gone)
-        cached = traces(work / "cache" / "features", *archive.content_gone)
+        for place in (store, work / "cache" / "features"):
+            assert not traces(place, *archive.names_gone, *archive.content_gone)
         os.environ["AVFEAT_CACHE_GB"] = "0"
         fresh = avfeat.open_store(avfeat.extract(archive.folder, work / "fresh", features=toys).path)
         assert_same_store(avfeat.open_store(store), fresh)
         assert [each.source for each in avfeat.open_store(store).entries()] == [each.source for each in fresh.entries()]
         print(f"After these kills, {dict(kills)}, the store equals a fresh extraction of {len(fresh)} videos.")
-        print(f"It has no trace of {len(archive.names_gone)} names or {len(archive.content_gone) // 2} recordings.")
-        print(f"{len(cached)} files in the cache have a trace of those recordings.")
+        print(f"Nothing remains of {len(archive.names_gone)} names and {len(archive.content_gone) // 2} recordings.")
 
 
 if __name__ == "__main__":
