@@ -55,6 +55,7 @@ class Cutter:
     def __init__(self, sources: Sources, listener: Listener, handles: float) -> None:
         self._sources, self._listener, self._handles = sources, listener, handles
         self.any_shot = False  # whether all of a moment counts as matching, and not only the shots that were scored
+        self._spoilt: list[Shot] = []  # spans that gave no cut for their repeats; their own copies will give none
 
     def glance(self, core: Cut, seconds: float, takes: Sequence[Take], tolerated: Likeness) -> Reason | None:
         """What one frame already shows to be wrong with a span. This saves decoding most repeats and slates."""
@@ -62,7 +63,10 @@ class Cutter:
         seen = glance(replace(core, start=max(core.start - more, 0.0), end=core.end + more), seconds, self._sources)
         if seen.flaws[0] in unwanted_flaws(core):
             return _flaw_reason(seen.flaws)
-        return _repeat_reason(_likeness(Shot(seen, np.ones(1, bool)), _rivals(core, takes)), tolerated)
+        shot = Shot(seen, np.ones(1, bool))
+        if not core.text and any(likeness(shot, spoilt) == Likeness.SAME for spoilt in self._spoilt):
+            return Reason.REPEAT
+        return _repeat_reason(_likeness(shot, _rivals(core, takes)), tolerated)
 
     def cut(
         self,
@@ -103,6 +107,8 @@ class Cutter:
         if span := trim(seen, speech, wanted):
             return take_of(replace(core, start=span[0], end=span[1]), video, seen)
         matched = worth > 0
+        if not growing and (repeats[matched] == Likeness.SAME).any() and not continuing.any():
+            self._spoilt.append(Shot(seen, matched))
         if not matched.any() or (flawed | wanted.barred)[matched].mean() < 1 / 3:
             return Reason.NO_CLEAN_CUT
         if continuing[matched].any():
