@@ -14,7 +14,8 @@ from avfeat.networks.clips import Shape
 HINTS = 4  # what the text alone suggests: the moment's log length, its middle, and whether it opens or ends the video
 MATCHES = 3  # a clip against the query: by cosine, by the contrast probe, and by the scene probe
 _QUERY_CURVES, _CHANGE_RADII, _PLACES = 4, (1, 2, 4), 4
-_CURVES = _QUERY_CURVES + len(_CHANGE_RADII) + 1 + _PLACES
+VIDEO_CURVES = len(_CHANGE_RADII) + 1 + _PLACES
+_CURVES = _QUERY_CURVES + VIDEO_CURVES
 _MOST_SPREADS = 6.0  # A text that was trained on matches far more strongly than the held-out ones that set the scales.
 _EVERY_LENGTH_UP_TO, _LENGTH_GROWTH = 32, 1.04  # in clips
 

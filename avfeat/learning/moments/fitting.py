@@ -4,7 +4,6 @@ A query's curves come from a probe that was fitted without its video. Otherwise 
 than on new videos, and the networks would learn to rely on them too much.
 """
 
-from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from math import ceil
@@ -20,7 +19,7 @@ from avfeat.learning.moments.cases import TrainingCase, cases_of
 from avfeat.learning.moments.inputs import Cosine, Resemblance, clip_features, for_presence, text_rows
 from avfeat.learning.moments.presence import fit_presence
 from avfeat.learning.moments.ridge import ridge
-from avfeat.networks.moments import Probe, video_curves
+from avfeat.networks.moments import HINTS, MATCHES, VIDEO_CURVES, Probe, video_curves
 from avfeat.observer import Progress
 from avfeat.store import Video
 from avfeat.store.labels import Query
@@ -41,12 +40,24 @@ class Sample:
 
 
 class ProbeFit:
-    """Reads the training videos twice, and keeps only a few numbers per clip and query."""
+    """Reads the training videos twice, and keeps only a few numbers per clip and query.
+
+    Those go into tensors that are made beforehand. Small ones made along the way would pin each video's freed
+    features in the C heap, and memory would grow with the store.
+    """
 
     def __init__(self, corpus: Corpus, queries: Queries, window: int, resemblance: Resemblance) -> None:
         self.corpus, self.videos, self.probe, self._resemblance = corpus, list(queries), Probe(), resemblance
         self.cases: list[TrainingCase] = []
-        targets = self._read_targets(queries, window)
+        self._numbers: dict[str, range] = {}  # of each video's cases
+        hints = []
+        for video in corpus.store.read_all(self.videos, []):
+            own = [case for query, text in queries[video.id] for case in cases_of(video, query, text, window)]
+            self._numbers[video.id] = range(len(self.cases), len(self.cases) + len(own))
+            self.cases += own
+            hints += [_hints(case.windows, video.times) for case in own]
+        centred = torch.tensor(hints - np.mean(hints, axis=0), dtype=torch.float32)
+        targets = [*self._read_targets(), centred / _spread(centred)]
         self._texts = text_rows([case.text for case in self.cases])
         self._embedding_width = len(self.cases[0].text.embedding)
         fold_of = {video: place % _FOLDS for place, video in enumerate(sorted(self.videos, key=key_of))}
@@ -60,29 +71,26 @@ class ProbeFit:
                 yield video, clip_features(self.corpus.inputs, video)
                 progress.update(done, f"{done}/{len(self.videos)} videos")
 
-    def _read_targets(self, queries: Queries, window: int) -> list[Tensor]:
-        """What each text should predict: how its moment differs from the rest of its video, its scene, and hints."""
-        contrasts, scenes, hints, sample = [], [], [], []
+    def _read_targets(self) -> tuple[Tensor, Tensor]:
+        """What each text should predict: how its moment differs from the rest of its video, and its scene."""
+        width = sum(spec.width for spec in self.corpus.inputs.specs.values())
+        contrasts, scenes = torch.empty(2, len(self.cases), width)
         clips_per_video, random = ceil(_CLIPS_FOR_COVARIANCE / len(self.videos)), np.random.default_rng(0)
-        for video, features in self._read("Fitting the probe"):
+        sample = torch.zeros(len(self.videos), clips_per_video, width)
+        for place, (video, features) in enumerate(self._read("Fitting the probe")):
             chosen = torch.from_numpy(random.permutation(len(features))[:clips_per_video])
-            sample.append(features[chosen] - features.mean(0))
-            for query, text in queries[video.id]:
-                for case in cases_of(video, query, text, window):
-                    own, target = features[case.tile.first : case.tile.end], case.saliency
-                    # In a long tile, dividing by the tile's length would make a short moment count for nothing.
-                    contrasts.append((target - target.mean()) @ own / min(len(own), 4 * float(target.sum()) + 1))
-                    scenes.append(target @ own / target.sum().clamp(min=1e-6))
-                    hints.append(_hints(case.windows, video.times))
-                    self.cases.append(case)
-        clips = torch.cat(sample)
+            sample[place, : len(chosen)] = features[chosen] - features.mean(0)
+            for number in self._numbers[video.id]:
+                case = self.cases[number]
+                own, target = features[case.tile.first : case.tile.end], case.saliency
+                # In a long tile, dividing by the tile's length would make a short moment count for nothing.
+                contrasts[number] = (target - target.mean()) @ own / min(len(own), 4 * float(target.sum()) + 1)
+                scenes[number] = target @ own / target.sum().clamp(min=1e-6)
+        clips = sample.flatten(0, 1)
         covariance = clips.T @ clips
         covariance /= covariance.diagonal().mean().clamp(min=1e-12)
         covariance.diagonal().add_(_SHRINKAGE)
-        whitened = torch.cholesky_solve(torch.stack(contrasts).T, torch.linalg.cholesky(covariance)).T
-        standardised = torch.tensor(hints, dtype=torch.float32)
-        standardised = (standardised - standardised.mean(0)) / _spread(standardised - standardised.mean(0))
-        return [whitened, torch.stack(scenes), standardised]
+        return torch.cholesky_solve(contrasts.T, torch.linalg.cholesky(covariance)).T, scenes
 
     def _solve(self, targets: list[Tensor]) -> Tensor:
         self.probe.text_mean = self._texts.mean(0)
@@ -99,24 +107,28 @@ class ProbeFit:
 
     def _read_curves(self) -> list[Sample]:
         cosine, absent = Cosine(self.corpus.inputs, self._embedding_width), self._absent_queries()
-        numbers = defaultdict(list)
-        for number, case in enumerate(self.cases):
-            numbers[case.video].append(number)
-        own, of_video, hints = [], [], []
-        for_own, for_absent = [], {}  # the matches by which presence is judged
+        lengths = [len(case.times) for case in self.cases]
+
+        def per_clip(columns: int) -> tuple[Tensor, ...]:
+            return torch.empty(sum(lengths), columns).split(lengths)
+
+        own, of_video, hints = per_clip(MATCHES), per_clip(VIDEO_CURVES), torch.empty(len(lengths), HINTS)
+        # The matches by which presence is judged
+        for_own = per_clip(MATCHES)
+        for_absent = {number: rows for number, rows in enumerate(per_clip(MATCHES)) if number in absent}
         for video, features in self._read("Reading the queries' curves"):
-            for number in numbers[video.id]:
+            for number in self._numbers[video.id]:
                 case = self.cases[number]
                 tile, clips = case.tile, features[case.tile.first : case.tile.end]
                 asked = self.probe.asked(self._held_out[number], cosine.direction(self._texts[number]))
-                own.append(clips @ asked.directions.T)
-                of_video.append(video_curves(clips, tile.first, len(features)))
-                hints.append(asked.hints)
-                for_own.append(for_presence(own[-1], self._resemblance.logits(video, case.text), tile))
+                own[number][:] = clips @ asked.directions.T
+                of_video[number][:] = video_curves(clips, tile.first, len(features))
+                hints[number] = asked.hints
+                for_own[number][:] = for_presence(own[number], self._resemblance.logits(video, case.text), tile)
                 if (other := absent.get(number)) is not None:
                     asked = self.probe.asked(self._held_out[other], cosine.direction(self._texts[other]))
                     resemblance = self._resemblance.logits(video, self.cases[other].text)
-                    for_absent[number] = for_presence(clips @ asked.directions.T, resemblance, tile)
+                    for_absent[number][:] = for_presence(clips @ asked.directions.T, resemblance, tile)
         within = _spread(torch.cat([matches - matches.mean(0) for matches in own]))
         overall = _spread(torch.cat([*for_own, *for_absent.values()])).maximum(self._least_scales)
         if self._resemblance.available:
