@@ -23,7 +23,7 @@ DECODERS = [
     *(pytest.param(name, marks=pytest.mark.cuda) for name in ("nvdec", "stage on cuda:0")),
 ]
 # What the GPU stage hands to the CPU's decoders. NVDEC reads AV1 only through a decoder that FFmpeg does not prefer.
-UNSUITED = {"disc.mpg", "b-frames.avi", "xvid.avi", "interlaced.mts", "mono-tracks.mxf"}
+UNSUITED = {"disc.mpg", "phone.3gp", "b-frames.avi", "xvid.avi", "interlaced.mts", "mono-tracks.mxf"}
 UNSUITED |= {"size-changes.ts", "aspect-changes.ts"}  # MPEG-2
 UNSUITED_ON_CUDA = {"av1.mp4", "clean-aperture.mov"}
 TIMES = [2.353, 0.753, 1.553]  # out of order, and clear of every frame's edge
