@@ -47,11 +47,6 @@ class Inspection:
         """(frames,) bool."""
         return (start <= self.middles) & (self.middles < end)
 
-    def is_one_shot(self, start: float, end: float) -> bool:
-        """Whether this span was seen, and no shot begins in it or at its edges."""
-        seen = self.edges[0] <= start and end <= self.edges[-1]
-        return bool(seen and not np.any((start - 0.01 <= self.boundaries) & (self.boundaries <= end + 0.01)))
-
 
 def inspect(span: Cut, sources: Sources) -> Inspection:
     return Inspection(**remembered(_VERSION, span, lambda: _inspect(sources.open(span), span.start, span.end)))
