@@ -1,4 +1,8 @@
-"""The blend's ridge regressions, each solved once without each fold of the videos and once on them all."""
+"""The blend's ridge regressions, each solved once without each fold of the videos and once on them all.
+
+A stream is the picture or the sound, with one row of features per clip. A regression needs only sums over its rows,
+X'X (`gram`) and X'y (`products`). So one pass adds them up by fold, and a fold is left out by leaving out its sums.
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -49,7 +53,7 @@ def windows_of(task: Task, size: int, random: np.random.Generator) -> list[Windo
     """
     labels = task.corpus.labels
     order = sorted(random.permutation(task.fit).tolist(), key=lambda video: not any(labels[video].target))
-    only_one = sum(any(labels[video].target) for video in order) == 1
+    only_one_has_highlights = sum(any(labels[video].target) for video in order) == 1
     labelled: list[Window] = []
     unlabelled: list[Window] = []
     for number, video in enumerate([*order, *task.unlabelled]):
@@ -58,22 +62,28 @@ def windows_of(task: Task, size: int, random: np.random.Generator) -> list[Windo
             target, marked = torch.tensor(labels[video].target), torch.tensor(labels[video].marked or [1.0] * clips)
         else:
             target, marked = torch.zeros(2, clips)
-        rating, weight = (target / marked.clamp(min=1e-9)).clamp(max=1), _span_weights(target, marked)
-        for place, start in enumerate(np.linspace(0, max(clips - size, 0), ceil(clips / size)).astype(int).tolist()):
+        rating = (target / marked.clamp(min=1e-9)).clamp(max=1)
+        weight = _span_weights(target, marked)
+        starts = np.linspace(0, max(clips - size, 0), ceil(clips / size)).astype(int).tolist()
+        for place, start in enumerate(starts):
             window = Window(
                 video=video,
                 start=start,
-                fold=(number + place if only_one else number) % FOLDS,
+                fold=(number + place if only_one_has_highlights else number) % FOLDS,
                 target=target[start : start + size].float(),
                 rating=rating[start : start + size],
                 weight=weight[start : start + size],
                 labelled=video in labels,
             )
-            (labelled if window.labelled else unlabelled).append(window)
+            if window.labelled:
+                labelled.append(window)
+            else:
+                unlabelled.append(window)
     return _with_unmarked_weights([*labelled, *evenly(unlabelled, _MOST_UNLABELLED_WINDOWS)])
 
 
 def read(task: Task, windows: Sequence[Window]) -> Iterator[tuple[Window, Clips]]:
+    """Each window with its clips, as a batch of one. Neighbouring windows of one video share one read."""
     video = None
     for window in windows:
         if window.video != video:
@@ -92,16 +102,17 @@ def within_videos(task: Task, windows: Sequence[Window]) -> list[list[Tensor]]:
     """
     heads = task.network.heads
     grams = [head.new_zeros(FOLDS, len(head), len(head)) for head in heads]
-    moments = [head.new_zeros(FOLDS, len(head)) for head in heads]
+    products = [head.new_zeros(FOLDS, len(head)) for head in heads]
     for window, clips in read(task, windows):
         target = standardised(window.target).to(heads[0])
-        for ([rows], _), gram, moment in zip(task.network.designs(clips), grams, moments, strict=True):
-            gram[window.fold].addmm_(rows.T, rows, alpha=1 / len(rows))
-            moment[window.fold].addmv_(rows.T, target, alpha=1 / len(rows))
+        for stream, (batch, _) in enumerate(task.network.designs(clips)):
+            rows = batch[0]  # (clips, width)
+            grams[stream][window.fold].addmm_(rows.T, rows, alpha=1 / len(rows))
+            products[stream][window.fold].addmv_(rows.T, target, alpha=1 / len(rows))
     return [
         [
-            _ridge(_total(gram, left_out), _total(moment, left_out), STRENGTHS).to(gram)
-            for gram, moment in zip(grams, moments, strict=True)
+            _ridge(_total(gram, left_out), _total(product, left_out), STRENGTHS).to(gram)
+            for gram, product in zip(grams, products, strict=True)
         ]
         for left_out in range(FOLDS + 1)
     ]
@@ -121,25 +132,32 @@ def across_videos(task: Task, windows: Sequence[Window]) -> list[list[Across]]:
 
 
 def _across(sums: Tensor) -> Across:
-    weight, positive = sums[-2, -2], sums[-2, -1]
-    rows, positive_rows = sums[:-2, -2], sums[:-2, -1]
-    nothing = Across(torch.zeros(len(rows)), 0.0)
-    if min(positive, weight - positive) < 1e-6:
+    """`sums` is the weighted Gram matrix of rows laid out as [features..., 1, rating]."""
+    features, one, rating = slice(-2), -2, -1
+    gram = sums[features, features]
+    # A clip counts as a highlight by its rating, from 0 to 1.
+    weight, highlight_weight = sums[one, one], sums[one, rating]
+    row_sum, highlight_row_sum = sums[features, one], sums[features, rating]
+    nothing = Across(torch.zeros(len(gram)), 0.0)
+    if min(highlight_weight, weight - highlight_weight) < 1e-6:
         return nothing
-    scatter = sums[:-2, :-2] - torch.outer(rows, rows) / weight
+    # X'X and X'y, as if the rows had been centred
+    scatter = gram - torch.outer(row_sum, row_sum) / weight
+    products = highlight_row_sum - row_sum * highlight_weight / weight
     variance = float(scatter.trace() / weight)
-    if variance <= 1e-5 * sums[:-2, :-2].trace() / weight:  # All rows are the same, but for rounding.
+    if variance <= 1e-5 * gram.trace() / weight:  # All rows are the same, but for rounding.
         return nothing
-    [weights] = _ridge(scatter, positive_rows - rows * positive / weight, [_ACROSS_STRENGTH * variance]).T
-    weights /= (weights @ scatter @ weights / weight).sqrt().clamp(min=1e-9)
-    typical_other = (rows - positive_rows) / (weight - positive)
+    [weights] = _ridge(scatter, products, [_ACROSS_STRENGTH * variance]).T
+    deviation = (weights @ scatter @ weights / weight).sqrt()
+    weights /= deviation.clamp(min=1e-9)
+    typical_other = (row_sum - highlight_row_sum) / (weight - highlight_weight)
     return Across(weights.float(), -float(weights @ typical_other))
 
 
 def _span_weights(target: Tensor, marked: Tensor) -> Tensor:
     """Each run of kept or of rejected clips weighs 1 in all, and unmarked clips nothing."""
-    kind = (marked > 0).int() + (target > 0).int()  # unmarked, rejected or kept
-    run = kind.unique_consecutive(return_inverse=True)[1]
+    kind = (marked > 0).int() + (target > 0).int()  # 0 unmarked, 1 rejected, 2 kept
+    run = kind.unique_consecutive(return_inverse=True)[1]  # the number of each clip's run
     return marked / torch.bincount(run, marked)[run].clamp(min=1e-9)
 
 
@@ -156,15 +174,15 @@ def _with_unmarked_weights(windows: list[Window]) -> list[Window]:
 
 
 def _total(by_fold: Tensor, left_out: int) -> Tensor:
-    """The sum over the folds but one, on the CPU and in double precision."""
+    """The sum over the folds but one, on the CPU and in double precision. `left_out=FOLDS` leaves none out."""
     kept = torch.tensor([fold != left_out for fold in range(FOLDS)]).to(by_fold)
     return torch.tensordot(kept, by_fold, 1).cpu().double()
 
 
-def _ridge(gram: Tensor, moment: Tensor, strengths: Sequence[float]) -> Tensor:
+def _ridge(gram: Tensor, products: Tensor, strengths: Sequence[float]) -> Tensor:
     """(width, strengths) weights."""
-    square, weights = gram.clone(), []
+    penalised, weights = gram.clone(), []
     for strength in strengths:
-        square.diagonal().copy_(gram.diagonal() + strength)
-        weights.append(torch.cholesky_solve(moment[:, None], torch.linalg.cholesky(square)))
+        penalised.diagonal().copy_(gram.diagonal() + strength)
+        weights.append(torch.cholesky_solve(products[:, None], torch.linalg.cholesky(penalised)))
     return torch.cat(weights, 1)

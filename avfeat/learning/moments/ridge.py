@@ -45,14 +45,16 @@ def logistic(positives: np.ndarray, negatives: np.ndarray, prior: np.ndarray, pr
     """Weights of 0 or more, then a bias. The classes count equally, and few examples leave the result near `prior`."""
     if not len(negatives):
         return prior
+    # Each row gets a 1 for the bias. A negative's row changes sign, so that every margin should be above 0.
     rows = np.pad(np.concatenate([positives, negatives]), ((0, 0), (0, 1)), constant_values=1).astype(float)
     rows[len(positives) :] *= -1
     weights = np.repeat([1, len(positives) / len(negatives)], [len(positives), len(negatives)])
 
-    def loss(values: np.ndarray) -> tuple[float, np.ndarray]:
+    def loss_and_gradient(values: np.ndarray) -> tuple[float, np.ndarray]:
         margins, away = rows @ values, values - prior
-        return precisions @ away**2 / 2 - weights @ log_expit(margins), precisions * away - (
-            weights * expit(-margins)
-        ) @ rows
+        loss = precisions @ away**2 / 2 - weights @ log_expit(margins)
+        gradient = precisions * away - (weights * expit(-margins)) @ rows
+        return loss, gradient
 
-    return minimize(loss, prior, jac=True, bounds=[(0, None)] * (len(prior) - 1) + [(None, None)]).x
+    bounds = [(0, None)] * (len(prior) - 1) + [(None, None)]
+    return minimize(loss_and_gradient, prior, jac=True, bounds=bounds).x

@@ -26,7 +26,9 @@ spans_for = lru_cache(maxsize=256)(all_spans)
 
 @dataclass(frozen=True)
 class Window:
-    first: int  # clip
+    """Clips [first, end) of a video."""
+
+    first: int
     end: int
     score: float
 
@@ -43,7 +45,8 @@ class MomentScorer(Scorer):
         self.network, self.inputs, self.device, self.overlap = network.eval(), inputs, device, overlap
         self.text, self.resemblance = text, Resemblance(inputs, weights)
         self.tracks = tuple(inputs.specs)
-        row, probe = text_rows([text]).to(device), network.probe
+        probe = network.probe
+        row = text_rows([text]).to(device)  # (1, text width)
         if row.shape[1] != len(probe.text_mean):
             raise AvfeatError("This run was trained on text features of another width. Score the store that it knows.")
         predicted = probe.code(row, len(text.embedding))[0] @ probe.weights
@@ -58,33 +61,55 @@ class MomentScorer(Scorer):
             core = slice(int(tile.core_first), int(tile.core_end))
             scores[core] = saliency[core.start - tile.first : core.stop - tile.first]
             windows += [each for each in found if tile.core_first <= (each.first + each.end) / 2 < tile.core_end]
-        kept = windows if self.overlap else _without_overlaps(windows, len(features))
-        if not self.overlap and self.network.trust < 0.5:
-            kept = _joined(kept)
-        moments = [moment_of(video, video.times[w.first, 0], video.times[w.end - 1, 1], w.score) for w in kept]
+        if not self.overlap:
+            windows = _without_overlaps(windows, len(features))
+            if self.network.trust < 0.5:
+                windows = _joined(windows)
+        starts, ends = video.times.T
+        moments = [moment_of(video, starts[each.first], ends[each.end - 1], each.score) for each in windows]
         return result_of(video, scores, moments)
 
     def _score_tile(self, of_video: Tensor, resemblance: Tensor | None, tile: Tile) -> tuple[np.ndarray, list[Window]]:
-        features, total = of_video[tile.first : tile.end].to(self.device), len(of_video)
-        network, spans, clips = self.network, spans_for(len(features)), len(features)
-        matches = features @ self.asked.directions.T
-        curves = network.probe.curves(matches, video_curves(features, tile.first, total))
+        """A score for each clip of the tile, and its windows. `of_video` is the whole video's (clips, width)."""
+        network = self.network
+        features = of_video[tile.first : tile.end].to(self.device)
+        clips = len(features)
+        spans = spans_for(clips)  # (spans, 2), counted from the tile's start
+        matches = features @ self.asked.directions.T  # (clips, MATCHES)
+        curves = network.probe.curves(matches, video_curves(features, tile.first, len(of_video)))
+
+        # The tile is a batch of one. The networks' answers are averaged.
         mask = torch.ones(1, clips, dtype=torch.bool, device=self.device)
-        logits, saliency = network(curves[None], self.asked.hints[None], mask, spans.to(self.device))
-        chances, bounds = logits[:, 0].softmax(-1).mean(0).cpu().numpy(), spans.numpy()
-        guesses = best_guesses(bounds, chances, self.overlap)
-        # The order is by the chance of a hit in this video. The scores must also compare across videos, so each is
-        # the chance that its span shows the query at all, lowered for a less likely hit and held below the one before.
-        judged = for_presence(matches, resemblance, tile)
-        present = network.probe.present(torch.stack([judged[each.first : each.end].mean(0) for each in guesses]))
-        likely = np.array([each.score / guesses[0].score for each in guesses]) ** (float(network.trust) / 2)
-        scores = np.minimum.accumulate(present.cpu().numpy() * likely) * 0.999 ** np.arange(len(guesses))
-        starting, ending = (np.bincount(edges, chances, clips + 1) for edges in bounds.T)
-        inside = np.cumsum(starting - ending)[:-1].clip(min=0)
-        curve = inside + (network.trust * saliency[:, 0].sigmoid().mean(0)).cpu().numpy()
-        pairs = zip(guesses, scores.tolist(), strict=True)
-        windows = [Window(tile.first + each.first, tile.first + each.end, score) for each, score in pairs]
+        span_logits, saliency_logits = network(curves[None], self.asked.hints[None], mask, spans.to(self.device))
+        chances = span_logits[:, 0].softmax(-1).mean(0).cpu().numpy()  # (spans,) of being the moment
+        saliency = saliency_logits[:, 0].sigmoid().mean(0)  # (clips,)
+
+        guesses = best_guesses(spans.numpy(), chances, self.overlap)
+        scores = self._comparable_scores(guesses, for_presence(matches, resemblance, tile))
+        windows = [
+            Window(tile.first + guess.first, tile.first + guess.end, score)
+            for guess, score in zip(guesses, scores.tolist(), strict=True)
+        ]
+        curve = _chances_inside(spans.numpy(), chances, clips) + (network.trust * saliency).cpu().numpy()
         return curve / curve.max() * scores[0], windows
+
+    def _comparable_scores(self, guesses: list[Window], matches: Tensor) -> np.ndarray:
+        """Scores that keep the guesses' order, which is by the chance of a hit here, yet compare across videos.
+
+        Each is the chance that its span shows the query at all, lowered for a less likely hit.
+        """
+        span_matches = torch.stack([matches[guess.first : guess.end].mean(0) for guess in guesses])
+        present = self.network.probe.present(span_matches).cpu().numpy()
+        beside_best = np.array([guess.score / guesses[0].score for guess in guesses])
+        scores = present * beside_best ** (float(self.network.trust) / 2)
+        return np.minimum.accumulate(scores) * 0.999 ** np.arange(len(guesses))  # each below the one before
+
+
+def _chances_inside(spans: np.ndarray, chances: np.ndarray, clips: int) -> np.ndarray:
+    """For each clip, the sum of the chances of the spans that hold it."""
+    starting = np.bincount(spans[:, 0], weights=chances, minlength=clips + 1)
+    ending = np.bincount(spans[:, 1], weights=chances, minlength=clips + 1)
+    return np.cumsum(starting - ending)[:-1].clip(min=0)
 
 
 def best_guesses(spans: np.ndarray, chances: np.ndarray, overlap: float) -> list[Window]:
@@ -92,13 +117,13 @@ def best_guesses(spans: np.ndarray, chances: np.ndarray, overlap: float) -> list
     likeliest = np.argsort(-chances, kind="stable")[:_LIKELIEST_SPANS]
     spans, chances = spans[likeliest], chances[likeliest]
     overlaps = iou(spans.astype(np.float32), spans.astype(np.float32))
-    worth = ((overlaps - _NO_HIT) / (_SURE_HIT - _NO_HIT)).clip(0, 1)
+    worth = ((overlaps - _NO_HIT) / (_SURE_HIT - _NO_HIT)).clip(0, 1)  # of guessing span i, if j is the moment
     allowed, guesses = np.ones(len(spans), bool), list[Window]()
     while allowed.any() and len(guesses) < MOST_WINDOWS:
         expected = np.where(allowed, worth @ chances, -1)
         best = int(expected.argmax())
         guesses.append(Window(int(spans[best, 0]), int(spans[best, 1]), float(expected[best])))
-        chances = chances * (1 - worth[best])
+        chances = chances * (1 - worth[best])  # what is still missed
         allowed &= overlaps[best] <= overlap
     return guesses
 
