@@ -1,4 +1,4 @@
-"""The product's configuration: a card for each backbone and highlight model, and a recipe for each job."""
+"""The product's configuration: a card for each backbone and highlight model, and a pipeline for each job."""
 
 import tomllib
 from fractions import Fraction
@@ -178,21 +178,21 @@ def read_backbone_card(path: Path) -> BackboneCard:
 
 
 def read_pipeline(name: PathLike) -> Pipeline:
-    """A built-in recipe or a user's file. Paths in the file count from its folder."""
-    recipes = _packaged("pipelines")
-    if own := recipes.get(str(name)):  # It is known to be UTF-8, and guessing an encoding takes a slow import.
+    """A built-in pipeline or a user's file. Paths in the file count from its folder."""
+    packaged = _packaged("pipelines")
+    if own := packaged.get(str(name)):  # It is known to be UTF-8, and guessing an encoding takes a slow import.
         return msgspec.convert(tomllib.loads(own.read_text("utf-8")), Pipeline, strict=False)
     path = as_path(name)
     if not path.exists():
-        raise UsageError(f"No pipeline {str(name)!r}. Name a .toml file, or one of: {', '.join(recipes)}.")
-    recipe = read_toml(path, Pipeline)
+        raise UsageError(f"No pipeline {str(name)!r}. Name a .toml file, or one of: {', '.join(packaged)}.")
+    pipeline = read_toml(path, Pipeline)
 
     def beside(file: str) -> str:
         return str(path.parent / Path(file).expanduser())
 
-    features = [beside(f) if f.lower().endswith(".toml") else f for f in feature_names(recipe.features)]
-    weights = {feature: beside(file) for feature, file in recipe.weights.items()}
-    return msgspec.structs.replace(recipe, features=features, weights=weights)
+    features = [beside(f) if f.lower().endswith(".toml") else f for f in feature_names(pipeline.features)]
+    weights = {feature: beside(file) for feature, file in pipeline.weights.items()}
+    return msgspec.structs.replace(pipeline, features=features, weights=weights)
 
 
 def feature_names(features: str | list[str] | tuple[str, ...] | None) -> list[str]:

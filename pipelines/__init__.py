@@ -1,1 +1,1 @@
-"""One recipe a job."""
+"""The built-in pipelines: each dataset's features and training settings, and the default."""

@@ -116,7 +116,7 @@ def tone(seconds, rate=48000, during=(0, np.inf), level=0.3):
 
 
 def sample(path, *rules, clip_seconds=2, ranges=None, decoder="av", network=lambda data: data.reshape(1, -1)):
-    """Decode in this process. Returns what was decoded, and for each rule a row a clip, shaped like an input."""
+    """Decode in this process. Returns what was decoded, and per rule one row per clip, shaped like an input."""
     outputs, shapes = [[] for _ in rules], {}
 
     def receive(message):

@@ -14,7 +14,7 @@ from avfeat.cli import options, printing
 @options.subset
 @options.as_json
 def command(as_json: bool, **arguments: Any) -> None:
-    """Judge scores and moments by each of the dataset's protocols, or compare two files video by video."""
+    """Judge scores and moments by a dataset's metrics. Given two files, compare them video by video."""
     result = avfeat.evaluate(**options.given(arguments))
     if as_json:
         printing.json({name: value for name, value in vars(result).items() if name != "judged"})

@@ -19,7 +19,7 @@ from avfeat.observer import note
 @options.weights
 @json_lines.option
 def command(**arguments: Any) -> None:
-    """Write a store in another project's layout or as Parquet tables, or its transcripts as subtitles."""
+    """Write a store as Parquet tables, subtitles or another project's files."""
     result = avfeat.export(**options.given(arguments))
     printing.summary(**vars(result))
     queries = f" and {result.queries} queries" if result.queries else ""

@@ -50,8 +50,8 @@ def extraction(command: Any) -> Any:
         [
             pipeline,
             features(
-                "clip, slowfast, resnet3d34, resnet3d18, panns, whisper, shots, words, sounds, hf:OWNER/NAME, "
-                "clip:MODEL/TAG, or a card's .toml file."
+                "clip, slowfast, resnet3d34, resnet3d18, panns, whisper, shots, words, sounds, quality, "
+                "hf:OWNER/NAME, clip:MODEL/TAG, or a card's .toml file."
             ),
             weights,
             device,
@@ -89,7 +89,7 @@ def query(command: Any) -> Any:
                 "--min-score",
                 type=float,
                 metavar="P",
-                help="The weakest moment to take.  [default: 0.5, rising for prompts in varied footage]",
+                help="The weakest moment to take.  [default: 0.5; for a prompt, it follows the footage]",
             ),
         ]
     ):

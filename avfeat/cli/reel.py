@@ -27,7 +27,7 @@ _MOST_LISTED = 50
 @click.option("--fit", type=click.Choice(["pad", "crop"]), help="Add black bars, or fill the frame.  [default: pad]")
 @click.option("--audio-track", type=int, metavar="N", help="Take the sound from this track only, counting from 1.")
 @options.query
-@options.features("The features for a prompt, or the card files that a run was trained with.")
+@options.features("The picture model to search with, or the card files that a run was trained with.")
 @options.weights
 @options.device
 @json_lines.option
