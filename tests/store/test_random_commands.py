@@ -222,7 +222,9 @@ class World:
                 if name in command.readable:
                     assert new and new.content == command.may_write[name] and new.features >= command.features, name
                 elif name in command.may_remove and not writers:
-                    assert not new, name
+                    # A renamed video keeps its old id if the new one failed.
+                    failed = {content for other, content in command.may_write.items() if other not in command.readable}
+                    assert not new or new.content in failed, name
                 elif name in command.may_write and not others:  # Alone, it fails only for another folder's file.
                     assert old and old.content != command.may_write[name] and name not in command.may_replace, name
 
