@@ -80,7 +80,9 @@ def test_examples_run(desk, monkeypatch, page):
 
 def test_examples_that_need_outside_data_at_least_parse(tmp_path):
     examples = [words for page in PAGES for _, text in blocks(page, "bash") for words in commands(text)]
-    assert all(main.commands[name].make_context(name, rest).params is not None for name, *rest in examples)
+    # click keeps the help option that a command first makes, so the context must have the real settings.
+    root = click.Context(main, **main.context_settings)
+    assert all(main.commands[name].make_context(name, rest, root).params is not None for name, *rest in examples)
     (tmp_path / "job.toml").write_text(blocks("docs/data-engineers.md", "toml")[0][1])
     assert read_pipeline(tmp_path / "job.toml").features == ["slowfast", "clip", "panns"]
 
