@@ -21,6 +21,8 @@ _NEUTRAL_LOGIT, _RULED_OUT_LOGIT = -2.5, -6.0
 _SHARPNESS = 1.5
 _RIDGE = 0.4
 _UNRELATED = 0.2  # Unrelated pictures have a cosine about this far below the one at which pictures are alike.
+_SAME_SCENE = (0.05, 0.12)  # how far above "alike" two pictures begin to be, and surely are, one scene
+_GAP_FORGIVEN, _GAP_WEIGHT = 1.0, 2.5  # logits
 _MOST_MARKS_LEARNED = 1000  # the latest; the solve is cubic in their number
 
 
@@ -42,30 +44,32 @@ class Feedback(Adjusted):
             self.marks.setdefault(mark.video, []).append(mark)
         learned = sorted(latest[-_MOST_MARKS_LEARNED:], key=lambda mark: (mark.video, mark.start, mark.end))
         self.trust = 1 / (1 + sum(mark.keep for mark in learned))
-        self.examples, residuals = self._examples(learned, videos)
+        self.kept = np.array([mark.keep for mark in learned])
+        self.examples, self.query_logits = self._examples(learned, videos)
+        residuals = np.where(
+            self.kept,
+            np.clip(_KEPT_LOGIT - self._prior(self.query_logits), _LEAST_CHANGE, _MOST_CHANGE),
+            np.clip(_REJECTED_LOGIT - self._prior(self.query_logits), -_MOST_CHANGE, -_LEAST_CHANGE),
+        )
         similarity = self._kernel(self.examples @ self.examples.T).astype(np.float64)
         self.weights = np.linalg.solve(similarity + _RIDGE * np.eye(len(learned)), residuals).astype(np.float32)
         # The kernel is above 0 even between unrelated pictures, which would otherwise all rise or fall together.
         self.baseline = float(self._kernel(np.array(pictures.calibration.alike - _UNRELATED)) * self.weights.sum())
 
     def _examples(self, marks: Sequence[Mark], videos: Mapping[str, Video]) -> tuple[np.ndarray, np.ndarray]:
+        """Each mark's vector, and the logit that the query alone gives it."""
         marked = [videos[video] for video in dict.fromkeys(mark.video for mark in marks)]
-        logits = {result.video: self._prior(result.scores) for result in self.base.score_all(marked)}
+        logits = {result.video: logit(result.scores) for result in self.base.score_all(marked)}
         vectors = {video.id: self.pictures.table(video).vectors for video in marked}
-        examples, residuals = [], []
+        examples, query_logits = [], []
         for mark in marks:
             clips = _clips_of(mark, videos[mark.video].times)
             examples.append(unit(vectors[mark.video][clips].mean(axis=0)))
-            now = logits[mark.video][clips].max()
-            if mark.keep:
-                residuals.append(np.clip(_KEPT_LOGIT - now, _LEAST_CHANGE, _MOST_CHANGE))
-            else:
-                residuals.append(np.clip(_REJECTED_LOGIT - now, -_MOST_CHANGE, -_LEAST_CHANGE))
-        return np.array(examples), np.array(residuals)
+            query_logits.append(logits[mark.video][clips].max())
+        return np.array(examples), np.array(query_logits)
 
-    def _prior(self, scores: np.ndarray) -> np.ndarray:
+    def _prior(self, logits: np.ndarray) -> np.ndarray:
         """The query's logits, which count for less with each kept example. What it rules out stays ruled out."""
-        logits = logit(scores)
         possible = np.maximum(logits, _RULED_OUT_LOGIT)
         return _NEUTRAL_LOGIT + self.trust * (possible - _NEUTRAL_LOGIT) + (logits - possible)
 
@@ -74,8 +78,20 @@ class Feedback(Adjusted):
         return np.exp(_SHARPNESS * (cosines - 1))
 
     def _moved(self, scores: np.ndarray, table: ClipTable) -> np.ndarray:
-        change = self._kernel(table.vectors @ self.examples.T) @ self.weights - self.baseline
-        return sigmoid(self._prior(scores) + change)
+        logits, cosines = logit(scores), table.vectors @ self.examples.T
+        change = self._kernel(cosines) @ self.weights - self.baseline
+        return sigmoid(self._prior(logits) + change - self._lacking_subject(logits, cosines))
+
+    def _lacking_subject(self, logits: np.ndarray, cosines: np.ndarray) -> np.ndarray:
+        """Before a fixed camera, every clip looks like a kept one. There the query must say which have its subject."""
+        penalty, alike = np.zeros(len(logits)), self.pictures.calibration.alike
+        near = np.flatnonzero(((cosines > alike + _SAME_SCENE[0]) & self.kept).any(axis=1))
+        if len(near):
+            to_kept = cosines[near][:, self.kept]
+            gap = self.query_logits[self.kept][to_kept.argmax(axis=1)] - logits[near]
+            same_scene = np.interp(to_kept.max(axis=1) - alike, _SAME_SCENE, (0, 1))
+            penalty[near] = _GAP_WEIGHT * same_scene * np.maximum(gap - _GAP_FORGIVEN, 0)
+        return penalty
 
     def _join(self, video: Video, results: Sequence[Result]) -> Result:
         scores = self._moved(results[0].scores, self.pictures.tables(video)[0])

@@ -10,6 +10,7 @@ from PIL import Image, ImageDraw
 
 import avfeat
 from avfeat.errors import UsageError
+from avfeat.media import synthetic
 from avfeat.search.language import check_language
 from tests.helpers import cli, write_video
 
@@ -72,6 +73,14 @@ def test_each_prompt_gets_one_line_that_no_other_prompt_changes(films, tmp_path)
     with (tmp_path / "cuts.csv").open(encoding="utf-8-sig") as file:
         listed = sorted((row["query"], float(row["start"])) for row in csv.DictReader(file))
     assert listed == sorted((line["query"], moment["start"]) for line in lines for moment in line["moments"])
+
+
+def test_a_kept_moment_does_not_lift_the_same_scene_without_its_subject(tmp_path):
+    for number in range(2):
+        synthetic.write_video(tmp_path / f"{number}.mp4", number)
+    (tmp_path / "marks.csv").write_text("video,start,end\n0.mp4,{},{}".format(*synthetic.highlight_of(0)))
+    moments = avfeat.find(tmp_path, prompt="a red ball", labels=tmp_path / "marks.csv")
+    assert spans(moments) == [(f"{number}.mp4", *synthetic.highlight_of(number)) for number in range(2)]
 
 
 def test_not_rules_out_what_it_names(films):

@@ -94,8 +94,10 @@ def test_feedback_is_kernel_ridge_regression_on_the_residual_logits(tmp_path):
     residuals = np.minimum(np.array([7.5, 7.5, -5]) - before[1:4], 10)
     model = KernelRidge(alpha=0.4, kernel="rbf", gamma=0.75).fit(vectors[1:4], residuals)
     unrelated = np.exp(1.5 * (0.56 - 1)) * model.dual_coef_.sum()
-    after = [ranking.result(each.id, query, marks).scores[0] for each in videos[4:]]
-    np.testing.assert_allclose(after, expit(before + model.predict(vectors) - unrelated)[4:], atol=1e-4)
+    others = [n for n in range(4, 12) if (vectors[1:3] @ vectors[n]).max() < 0.81]  # in no kept mark's scene
+    after = [ranking.result(videos[number].id, query, marks).scores[0] for number in others]
+    assert len(others) >= 3
+    np.testing.assert_allclose(after, expit(before + model.predict(vectors) - unrelated)[others], atol=1e-4)
 
 
 def test_shards_share_out_the_videos_and_change_no_score(store, tmp_path):
