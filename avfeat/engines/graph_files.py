@@ -4,12 +4,13 @@ A file holds OpenVINO's own bytes, then the graph's precision in 8 characters, t
 OpenVINO would run damaged weights without complaint, so the checksum is compared at every load.
 """
 
+import hashlib
 import io
 import mmap
 import sys
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 import xxhash
@@ -31,14 +32,31 @@ def graph_path(feature: str, key: str) -> Path:
     return cache_dir() / "graphs" / f"{feature.partition(':')[0]}-{key}.graph"
 
 
+class _ToFile(io.BytesIO):
+    """OpenVINO exports only to a BytesIO. This one passes everything on to a file, so that no copy is held."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        super().__init__()
+        self._file = file
+
+    def write(self, data: Any) -> int:
+        return self._file.write(data)
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        return self._file.seek(offset, whence)
+
+    def tell(self) -> int:
+        return self._file.tell()
+
+
 def save_graph(path: Path, compiled: Any, precision: str = "fp32") -> None:
-    contents = io.BytesIO()
-    compiled.export_model(contents)
-    contents.seek(0, io.SEEK_END)
-    contents.write(precision.encode().ljust(_PRECISION_BYTES))
-    contents.write(xxhash.xxh3_128_digest(contents.getbuffer()))
-    with replacing(path, sync=False) as temporary:
-        temporary.write_bytes(contents.getbuffer())
+    with replacing(path, sync=False) as temporary, temporary.open("w+b") as file:
+        compiled.export_model(_ToFile(file))
+        file.seek(0, io.SEEK_END)
+        file.write(precision.encode().ljust(_PRECISION_BYTES))
+        file.seek(0)
+        checksum = hashlib.file_digest(file, xxhash.xxh3_128)  # type: ignore[arg-type]
+        file.write(checksum.digest())
     sweep(path.parent)
 
 

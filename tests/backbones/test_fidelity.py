@@ -16,6 +16,7 @@ from avfeat.backbones.weights import find_checkpoint
 from avfeat.engines.choice import load_engine
 from avfeat.engines.cuda import CudaEngine
 from avfeat.engines.eager import EagerEngine
+from avfeat.engines.fidelity import trial_inputs
 from avfeat.engines.hardware import Hardware, input_shape
 from avfeat.engines.openvino import OpenVinoEngine, has_bf16
 from avfeat.media.picture import Orientation, Scaler
@@ -137,8 +138,9 @@ def test_on_cpu(tmp_path, network):
 
 @pytest.fixture(scope="module")
 def drifting(tmp_path_factory):
-    """Six seconds of soft colours that never repeat, over a rising tone: a row from the wrong time would differ."""
-    pictures = inputs_for((180, 240, 320), count=1)[0]
+    """Six seconds, with a new scene each half second, over a rising tone: a row from the wrong time would differ."""
+    rule = backbone_card("slowfast").input
+    pictures = np.concatenate(trial_inputs(rule, (15, 224), count=12))
     seconds = np.arange(6 * 48000) / 48000
     sound = 0.3 * np.sin(900 * seconds**2) + np.random.default_rng(0).normal(0, 0.02, len(seconds))
     path = tmp_path_factory.mktemp("drifting") / "a.mov"

@@ -1,4 +1,5 @@
 import weakref
+from pathlib import Path
 
 import msgspec
 import numpy as np
@@ -108,6 +109,18 @@ def test_bf16_is_used_only_if_these_weights_bear_it(tmp_path, own_cache, toys, b
     network = wide_card(tmp_path, toys, bias)
     for _ in ("converted", "loaded"):
         assert choice.load_engine(*network, Hardware(["cpu"], 2, asked), 2).precision == used
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs a device that is always full")
+def test_a_full_disk_costs_only_the_saved_graph(tmp_path, own_cache, toys, monkeypatch, capsys):
+    network, usual_open = wide_card(tmp_path, toys), Path.open
+
+    def open_full(path, mode="r", *more, **options):
+        return usual_open(Path("/dev/full") if mode == "w+b" else path, mode, *more, **options)
+
+    monkeypatch.setattr(Path, "open", open_full)
+    assert isinstance(choice.load_engine(*network, CPU, 2), OpenVinoEngine)
+    assert "is not kept" in capsys.readouterr().err and not list(own_cache.glob("graphs/*"))
 
 
 def test_a_network_that_counts_its_batch_with_len_converts(tmp_path, own_cache, toys):
