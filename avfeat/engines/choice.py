@@ -34,28 +34,20 @@ def load_engines(
     if not hardware.is_cpu or not has_openvino():
         return {name: _torch_engine(*networks[name], shapes[name], hardware) for name in networks}
     graphs = {name: Graph(*networks[name], shapes[name], hardware) for name in networks}
-    engines = _convert_missing(graphs)
+    missing = [name for name, graph in graphs.items() if not graph.path.exists()]
+    engines: dict[str, Engine] = {}
+    for name in missing:
+        engines[name] = _convert(graphs[name])
+        if graphs[name].path.exists() and len(graphs) > 1:
+            # Converting takes far more memory than running, so each graph waits on disk until all are made.
+            del engines[name]
+            release_memory()
     on_disk = [name for name in graphs if name not in engines]
-    with ThreadPoolExecutor(hardware.lanes) as lanes:
+    # A graph takes twice its size while it loads, and after converting, torch takes memory too.
+    with ThreadPoolExecutor(1 if missing else hardware.lanes) as lanes:
         loaded = list(lanes.map(lambda name: graphs[name].load(), on_disk))
     for name, engine in zip(on_disk, loaded, strict=True):
         engines[name] = engine or _convert(graphs[name])  # Its file was damaged.
-    return engines
-
-
-def _convert_missing(graphs: Mapping[str, Graph]) -> dict[str, Engine]:
-    """Converting takes far more memory than running, so each graph waits on disk while the next is converted.
-
-    Returns the engines that need not be loaded from there.
-    """
-    missing = [name for name, graph in graphs.items() if not graph.path.exists()]
-    missing.sort(key=lambda name: graphs[name].checkpoint.path.stat().st_size, reverse=True)
-    engines = {}
-    for name in missing:
-        engines[name] = _convert(graphs[name])
-        if graphs[name].path.exists() and name != missing[-1]:
-            del engines[name]
-            release_memory()
     return engines
 
 
