@@ -157,7 +157,6 @@ def test_a_whole_extraction_gives_the_baseline_scripts_features(tmp_path, networ
     result = avfeat.extract(drifting, tmp_path / "store", features=name, weights={name: path}, device="cpu")
     (found,) = (video.features[name] for video in avfeat.open_store(result.path).scan([name]))
     mean = expected.mean(0)
-    print(name, cosines(found, expected).min(), cosines(found - mean, expected - mean).min())
     assert cosines(found, expected).min() > 0.99
     assert cosines(found - mean, expected - mean).min() > 0.9
 
