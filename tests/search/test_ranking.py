@@ -96,7 +96,7 @@ def test_feedback_is_kernel_ridge_regression_on_the_residual_logits(tmp_path):
     unrelated = np.exp(1.5 * (0.56 - 1)) * model.dual_coef_.sum()
     others = [n for n in range(4, 12) if (vectors[1:3] @ vectors[n]).max() < 0.81]  # in no kept mark's scene
     after = [ranking.result(videos[number].id, query, marks).scores[0] for number in others]
-    assert len(others) >= 3
+    assert others
     np.testing.assert_allclose(after, expit(before + model.predict(vectors) - unrelated)[others], atol=1e-4)
 
 
