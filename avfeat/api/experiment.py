@@ -51,7 +51,7 @@ class _Target:
 
     store: Store
     dataset: Dataset
-    key: str  # changes with its videos
+    key: str  # changes with its place and its videos
 
 
 def experiment(
@@ -150,8 +150,9 @@ def _target(store: Store, labels: Path | None) -> _Target:
     dataset = read_store_labels(labels, store) if labels else store.dataset
     if not dataset:
         raise AvfeatError(f"{store.path} has no labels. Run `avfeat prepare`, or pass --labels.")
-    contents = [(entry.id, entry.source.sha256, entry.revision) for entry in store.entries()]
-    return _Target(store, dataset, key_of(contents, store.specs, dataset.name, dataset.splits))
+    # Imported features have no hash, so only the path tells a store from an altered copy of it.
+    key = key_of(str(store.path), list(store.entries()), store.specs, dataset.name, dataset.splits)
+    return _Target(store, dataset, key)
 
 
 def _splits(dataset: Dataset, names: list[str]) -> list[str]:

@@ -81,6 +81,16 @@ def test_it_resumes_shares_runs_and_tests_on_another_dataset(tmp_path, one_core)
     assert (second.tables[-1].title, second.tables[-1].videos) == ("tv, tested on yt", 10)
 
 
+def test_an_altered_copy_of_the_store_is_scored_afresh(tmp_path, one_core):
+    store = prepared(tmp_path / "tv", "tvsum")
+    opened = avfeat.open_store(store)
+    backward = [video(name, {key: rows[::-1] for key, rows in each.features.items()}) for name, each in opened.items()]
+    write_dataset(write_store(tmp_path / "backward", backward), opened.dataset)
+    tables = avfeat.experiment(store, tmp_path / "out", test_on=[tmp_path / "backward"]).tables
+    own, altered = (table.results[0].mean for table in tables if table.protocol == tables[0].protocol)
+    assert own > altered + 5
+
+
 @pytest.mark.parametrize("where", [[], ["--ray", "local"]])
 def test_workers_cross_validate_a_users_labels(tmp_path, where):
     store, labels = planted_store(tmp_path / "store", 10)
