@@ -118,7 +118,7 @@ def test_errors_have_a_status_and_no_traceback_unless_asked(tmp_path):
     failed, debugged, misused = (
         run("info", tmp_path),
         run("info", tmp_path, "--debug"),
-        run("score", tmp_path, "-o", "x"),
+        run("score", tmp_path, "-o", "x", "--min-score", "7"),
     )
     assert (failed.returncode, failed.stdout, misused.returncode) == (1, "", 2)
     assert ("Traceback" in failed.stderr, "Traceback" in debugged.stderr) == (False, True)

@@ -14,7 +14,7 @@ from avfeat.search.scorer import Scorer, moment_of, result_of
 from avfeat.search.table import ClipTable
 from avfeat.store import Video
 
-_AVOIDED_LOGIT = 0.5  # Something avoided rules a clip out once it is a little more than a bare match.
+_AVOIDANCE_STEEPNESS = 3.0  # A clip that scores 0.5 for something avoided is held to 0.5, and one at 0.7 to 0.07.
 
 
 class Combined(Scorer):
@@ -85,7 +85,7 @@ class Without(Adjusted):
 
     def _join(self, video: Video, results: Sequence[Result]) -> Result:
         wanted, *avoided = results
-        allowed = sigmoid(3 * (_AVOIDED_LOGIT - logit(np.max([result.scores for result in avoided], axis=0))))
+        allowed = sigmoid(-_AVOIDANCE_STEEPNESS * logit(np.max([result.scores for result in avoided], axis=0)))
         return self._with_scores(video, wanted, np.minimum(wanted.scores, allowed))
 
     def ceilings(self, table: ClipTable) -> np.ndarray | None:
