@@ -207,7 +207,7 @@ def main() -> None:
         text = markdown_table(measure(TABLES[name], arguments.work, arguments.device))
         print(f"{name}\n{text}", flush=True)
         marked = re.compile(rf"(?<=<!-- {name} -->\n).*?(?=<!-- end -->)", re.DOTALL)
-        PAGE.write_text(marked.sub(text.replace("\\", r"\\"), PAGE.read_text()))
+        PAGE.write_text(marked.sub(text.replace("\\", r"\\"), PAGE.read_text(), count=1))
 
 
 if __name__ == "__main__":

@@ -102,6 +102,10 @@ def test_the_reference_is_current_and_links_and_settings_are_whole():
     assert (ROOT / "docs" / "cli.md").read_text() == reference()
     links = [(page, target) for page in PAGES for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text())]
     assert [target for page, target in links if not (page.parent / target).exists()] == []
+    for page in PAGES:
+        for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#([^)]+)\)", page.read_text()):
+            headings = re.findall(r"(?m)^#+ (.*)", (page.parent / (target or page.name)).read_text())
+            assert anchor in [re.sub(r"[^\w -]", "", text).lower().replace(" ", "-") for text in headings], page.name
     settings = {key for card in built_in(ModelCard).values() for key in card.options | card.training}
     assert {key for key in settings if f"`{key}`" not in (ROOT / "docs" / "models.md").read_text()} == set()
 
