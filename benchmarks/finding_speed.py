@@ -1,19 +1,15 @@
 """How long a query takes: python -m benchmarks.finding_speed CLIP_STORE WORK --videos 1000
 
 The archive's one-minute videos are made of CLIP_STORE's clips, with noise added. It is kept in WORK for the next run.
-With --ranking, it is also held in memory and ranked again after marks, as `review` does.
 """
 
 import argparse
 import sys
-import time
 from pathlib import Path
 
 import numpy as np
 
 import avfeat
-from avfeat.api.search import Search
-from avfeat.search.query import Mark, Query
 from avfeat.store import Entry, Source, Video, writer
 from benchmarks.measuring import measure
 
@@ -45,36 +41,15 @@ def time_commands(path: Path) -> None:
         print(f"{kind} query, {prompt!r}: {took.seconds:.2f} s, {took.peak_gb:.2f} GB")
 
 
-def time_ranking(path: Path) -> None:
-    search = Search(path, Query())
-    ranking, query = search.ranking(), Query(prompts=(PROMPTS[0],))
-    for video in search.read(search.scorers.for_query(query)):
-        ranking.add(video)
-    ranking.prepare()
-    marks: list[Mark] = []
-    seconds = []
-    for turn in range(50):
-        started = time.perf_counter()
-        moments = ranking.moments(query, marks)
-        seconds.append(time.perf_counter() - started)
-        best = next(moment for moment in moments if moment.score < 1)
-        marks.append(Mark(best.video, best.start, best.end, keep=turn % 3 > 0))
-    for first, last in ((1, 10), (40, 49)):
-        print(f"ranking again after {first} to {last} marks: median {np.median(seconds[first : last + 1]):.3f} s")
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("store", type=Path)
     parser.add_argument("work", type=Path)
     parser.add_argument("--videos", type=int, default=1000)
-    parser.add_argument("--ranking", action="store_true")
     arguments = parser.parse_args()
     path = arguments.work / str(arguments.videos)
     generate(arguments.store, path, arguments.videos)
     time_commands(path)
-    if arguments.ranking:
-        time_ranking(path)
 
 
 if __name__ == "__main__":
