@@ -1,9 +1,11 @@
 """How many threads to decode one video with."""
 
+import math
 from dataclasses import dataclass
 
 _CORE_SECONDS_PER_PIXEL = 1.2e-7  # to decode one second of 30 fps video
 _MOST_THREADS = 16
+_NEGLIGIBLE_SHARE = 0.1  # of a core
 
 
 @dataclass(frozen=True)
@@ -15,7 +17,9 @@ class Threads:
 
     def worthwhile(self, pixels: int) -> int:
         load = max(pixels, 1) * _CORE_SECONDS_PER_PIXEL
-        return min(max(round(self.cores * load / (load + self.network_load)), 1), _MOST_THREADS)
+        share = self.cores * load / (load + self.network_load)
+        # Rounding down would leave the networks waiting for frames, which costs more than a spare thread does.
+        return min(max(math.ceil(share - _NEGLIGIBLE_SHARE), 1), _MOST_THREADS)
 
 
 ONE_THREAD = Threads(1)
