@@ -22,7 +22,7 @@ from avfeat.store.labels import Dataset, Labels, Query, Split, write_dataset
 from benchmarks import footage
 from benchmarks.extraction import AVFEAT, QV, checkpoints
 from benchmarks.measuring import Measured, measure
-from tests.helpers import scene, spec, video, write_toys, write_video
+from tests.helpers import distinct_copies, scene, spec, video, write_toys, write_video
 
 
 def show(job: str, *command: object) -> float:
@@ -83,8 +83,8 @@ def store(work: Path) -> None:
 def flat(work: Path) -> None:
     avfeat.weights(toys := write_toys(work / "toys"))
     short = write_video(work / "short.mp4", 60, 5, draw=lambda n: scene() + n % 40, audio="aac", rate=8000)
-    tiny = write_video(work / "tiny.mp4", 1, 5, audio="aac")
-    jobs = {f"{count:,} tiny videos": links(work / str(count), tiny, count)[0].parents[1] for count in (200, 2000)}
+    tiny = write_video(work / "tiny" / "tiny.mp4", 1, 5, audio="aac").parent
+    jobs = {f"{count:,} tiny videos": distinct_copies(tiny, work / str(count), count) for count in (200, 2000)}
     jobs |= {f"one video of {n} min": footage.repeat_video(work / f"{n}.mp4", short, n) for n in (18, 180)}
     for number, (name, videos) in enumerate(jobs.items()):
         show(f"`extract`, {name}", *AVFEAT, "extract", videos, "-o", work / f"store{number}", "--features", toys)
