@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from avfeat.cards import BackboneCard
-from avfeat.engines.fidelity import clip_rows, is_faithful, trial_inputs
+from avfeat.engines.fidelity import clip_rows, is_faithful, lowest_cosine, trial_inputs
 from avfeat.engines.hardware import Hardware, release_memory
 from avfeat.engines.openvino import ConversionError, OpenVinoEngine, configuration, core, import_openvino
 from avfeat.observer import note
@@ -28,21 +28,22 @@ def convert(
         count = 2 if card.gflop > _HEAVY_GFLOP else 4
     inputs = trial_inputs(card.input, shape[1:], count)
     try:
-        model, expected = _trace(network, inputs, shape)
+        model, outputs = _trace(network, inputs, shape)
+        # A few of Whisper's single states swing with the least rounding, so the rows that are stored are what count.
+        expected = clip_rows(outputs, card.input)
         del network  # Each step holds its own copy of the weights.
         gc.collect()
         if may_use_bf16:
             engine = _compile(model.clone(), shape, hardware, bf16=True)
-            rows, expected_rows = (clip_rows(each, card.input) for each in (_run(engine, inputs), expected))
-            if is_faithful(rows, expected_rows, engine.precision):
+            if is_faithful(clip_rows(_run(engine, inputs), card.input), expected, engine.precision):
                 return engine
             del engine
         engine = _compile(model, shape, hardware, bf16=False)
-        found = _run(engine, inputs)
+        found = clip_rows(_run(engine, inputs), card.input)
     except Exception as error:  # The converter has no one type of error.
         raise ConversionError((str(error).strip() or repr(error)).splitlines()[-1]) from error
     if not is_faithful(found, expected, "fp32"):
-        raise ConversionError("its results differ from torch's")
+        raise ConversionError(f"its results differ from torch's, with a cosine of {lowest_cosine(found, expected):.5f}")
     return engine
 
 

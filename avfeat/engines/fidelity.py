@@ -11,12 +11,19 @@ LEAST_HALF_CENTRED_COSINE = 0.99  # after subtracting the mean row: what tells o
 
 def is_faithful(found: np.ndarray, expected: np.ndarray, precision: str) -> bool:
     """Each has one row per input. Half precision needs two inputs or more."""
-    found, expected = (rows.reshape(len(rows), -1).astype(float) for rows in (found, expected))
     if precision == "fp32":
-        return _all_close(found, expected, LEAST_COSINE)
-    mean = expected.mean(axis=0)
-    centred_is_close = _all_close(found - mean, expected - mean, LEAST_HALF_CENTRED_COSINE)
-    return centred_is_close and _all_close(found, expected, LEAST_HALF_COSINE)
+        return lowest_cosine(found, expected) >= LEAST_COSINE
+    mean = expected.mean(axis=0, dtype=float)
+    centred_is_close = lowest_cosine(found - mean, expected - mean) >= LEAST_HALF_CENTRED_COSINE
+    return centred_is_close and lowest_cosine(found, expected) >= LEAST_HALF_COSINE
+
+
+def lowest_cosine(found: np.ndarray, expected: np.ndarray) -> float:
+    """Over pairs of rows. Two rows of zeros agree, and a row that is not finite gives NaN."""
+    found, expected = (rows.reshape(len(rows), -1).astype(float) for rows in (found, expected))
+    lengths = np.linalg.norm(found, axis=1) * np.linalg.norm(expected, axis=1)
+    equal = (found == expected).all(axis=1).astype(float)
+    return float(np.divide((found * expected).sum(axis=1), lengths, out=equal, where=lengths != 0).min())
 
 
 def clip_rows(outputs: np.ndarray, rule: Input) -> np.ndarray:
@@ -26,11 +33,6 @@ def clip_rows(outputs: np.ndarray, rule: Input) -> np.ndarray:
     clips = min(max(rule.samples // (2 * rule.rate), 1), rule.states)
     states = outputs.reshape(len(outputs), -1, outputs.shape[-1])
     return np.concatenate([part.mean(axis=1) for part in np.array_split(states, clips, axis=1)])
-
-
-def _all_close(found: np.ndarray, expected: np.ndarray, least_cosine: float) -> bool:
-    lengths = np.linalg.norm(found, axis=1) * np.linalg.norm(expected, axis=1)
-    return bool(np.all((found * expected).sum(axis=1) >= least_cosine * lengths))
 
 
 def trial_inputs(rule: Input, shape: tuple[int, ...], count: int) -> np.ndarray:

@@ -128,7 +128,7 @@ def test_on_cpu(tmp_path, network):
     engine = load_engine(card, checkpoint, CPU, 2)
     assert (type(engine), engine.precision) == (OpenVinoEngine, "fp32")
     found = run_all(engine, inputs)
-    assert_faithful(found, expected, 0.9999)
+    assert_faithful(rows(found), rows(expected), 0.9999, centred=0.999)
     np.testing.assert_allclose(engine.run([inputs[1]])[0], found[1], atol=1e-5)  # without its batch mates
     if name == "panns":  # A dataset's own ranges vary in length.
         varying, short = load_engine(card, checkpoint, CPU, None), inputs[:, :9920]
