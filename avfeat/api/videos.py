@@ -121,7 +121,7 @@ class Videos:
             try:
                 producer = self._producer_for_store(store, new, list(missing))
             except AvfeatError as error:
-                if len(missing) == len(ids):
+                if len(missing) == len(store):
                     raise
                 for video in missing:
                     self.fail(Failure(video, store.entry(video).source.path, stage="plan", cause=str(error)))

@@ -29,6 +29,13 @@ class Survey:
     ceilings: dict[str, np.ndarray]  # for each query, (videos,) the most that a video's moments can score
     variety: int  # how many different subjects the footage shows
 
+    def limited_to(self, limits: Mapping[str, float]) -> "Survey":
+        """Only the videos in `limits`, none with a ceiling above its limit."""
+        kept = [number for number, video in enumerate(self.videos) if video in limits]
+        videos = [self.videos[number] for number in kept]
+        most = np.array([limits[video] for video in videos])
+        return Survey(videos, {name: np.minimum(own[kept], most) for name, own in self.ceilings.items()}, self.variety)
+
 
 def survey(tables: Iterable[ClipTable], scorers: Mapping[str, Scorer]) -> Survey:
     videos: list[str] = []

@@ -59,6 +59,9 @@ class AllOf(Combined):
         known = [ceilings for part in self.parts if (ceilings := part.ceilings(table)) is not None]
         return np.min(known, axis=0) if known else None
 
+    def requirements(self) -> list[Scorer]:
+        return [each for part in self.parts for each in part.requirements()]
+
 
 class Adjusted(Combined):
     """One scorer, with its scores changed afterwards."""
@@ -90,6 +93,9 @@ class Without(Adjusted):
 
     def ceilings(self, table: ClipTable) -> np.ndarray | None:
         return self.base.ceilings(table)
+
+    def requirements(self) -> list[Scorer]:
+        return self.base.requirements()
 
 
 class AnyOf(Combined):

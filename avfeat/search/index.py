@@ -1,4 +1,4 @@
-"""Clip tables kept on disk, with one byte per number, so that a query scans them instead of the features.
+"""What a query needs to know of each video, kept on disk, so that it scans this instead of the features.
 
 An index only chooses which videos to score, and deleting it loses nothing. It is a folder of blocks. A block that is
 damaged, or that holds a video which has since changed or gone, is dropped, and its other videos are indexed again.
@@ -10,48 +10,59 @@ import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
+from typing import Protocol, Self, TypeVar
 
 import msgspec
-import numpy as np
 from msgspec import Struct
 
 from avfeat.errors import AvfeatError
 from avfeat.files import write_bytes
-from avfeat.search.table import ClipTable, in_blocks
 
 _MOST_SMALL_BLOCKS = 8  # Each few videos that are added make one. Beyond this they are joined.
 _SMALL_BLOCK_BYTES = 1 << 20
 
 
+class Table(Protocol):
+    """Facts about some videos, which fill one block."""
+
+    @property
+    def videos(self) -> list[str]: ...
+
+    def to_bytes(self) -> bytes:
+        """Everything but the videos' names, which the cache does not keep."""
+
+    @classmethod
+    def from_bytes(cls, videos: list[str], data: memoryview) -> Self: ...
+
+
+T = TypeVar("T", bound=Table)
+
+
 class _Block(Struct):
-    """Arrays are little-endian bytes."""
-
-    videos: list[bytes]  # a hash of each one's id and version; the cache keeps no names
-    counts: list[int]
-    scales: memoryview  # (width,) float32
-    vectors: memoryview  # (clips, width) int8, to be multiplied by the scales
-    hubness: memoryview
-    filler: memoryview
-    subjects: memoryview
+    videos: list[bytes]  # a hash of each one's id and version
+    table: memoryview
 
 
-def indexed_tables(
-    folder: Path, versions: Mapping[str, str], compute: Callable[[list[str]], Iterable[ClipTable]]
-) -> Iterator[ClipTable]:
+def indexed(
+    kind: type[T], folder: Path | None, versions: Mapping[str, str], compute: Callable[[list[str]], Iterable[T]]
+) -> Iterator[T]:
     """Tables that hold each video of `versions` once. `compute` makes those that the index lacks, and they are added.
 
-    A video's version is any text that changes when its features do.
+    A video's version is any text that changes when its features do. With no `folder`, nothing is kept.
     """
+    if folder is None:
+        yield from compute(list(versions))
+        return
     keys = {video: _key(video, version) for video, version in versions.items()}
     waiting = {key: video for video, key in keys.items()}
     for path in _worth_keeping(folder):
         block = _read(path)
         if block and all(key in waiting for key in block.videos):
-            yield _to_table(block, [waiting.pop(key) for key in block.videos])
+            yield kind.from_bytes([waiting.pop(key) for key in block.videos], block.table)
         else:
             _delete(path)
-    for table in in_blocks(compute(list(waiting.values()))) if waiting else ():
-        data = msgspec.msgpack.encode(_to_block(table, [keys[video] for video in table.videos]))
+    for table in compute(list(waiting.values())) if waiting else ():
+        data = msgspec.msgpack.encode(_Block([keys[video] for video in table.videos], memoryview(table.to_bytes())))
         with suppress(AvfeatError):  # A read-only cache costs time and nothing else.
             write_bytes(folder / f"{uuid.uuid4().hex}.block", zlib.crc32(data).to_bytes(4) + data)
         yield table
@@ -84,28 +95,3 @@ def _read(path: Path) -> _Block | None:
         if zlib.crc32(data[4:]) == int.from_bytes(data[:4]):
             return msgspec.msgpack.decode(data[4:], type=_Block)
     return None
-
-
-def _to_block(table: ClipTable, keys: list[bytes]) -> _Block:
-    scales = np.maximum(np.abs(table.vectors).max(axis=0), 1e-12) / 127
-    return _Block(
-        videos=keys,
-        counts=table.counts.tolist(),
-        scales=scales.astype("<f4").data,
-        vectors=np.round(table.vectors / scales).astype(np.int8).ravel().data,
-        hubness=table.hubness.astype("<f4").data,
-        filler=table.filler.astype("<f4").data,
-        subjects=table.subjects.astype("<i2").data,
-    )
-
-
-def _to_table(block: _Block, videos: list[str]) -> ClipTable:
-    scales = np.frombuffer(block.scales, "<f4")
-    return ClipTable(
-        videos=videos,
-        counts=np.array(block.counts),
-        vectors=np.frombuffer(block.vectors, np.int8).reshape(-1, len(scales)) * scales,
-        hubness=np.frombuffer(block.hubness, "<f4"),
-        filler=np.frombuffer(block.filler, "<f4"),
-        subjects=np.frombuffer(block.subjects, "<i2"),
-    )

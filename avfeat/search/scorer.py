@@ -36,6 +36,10 @@ class Scorer(ABC):
         """The most that each clip can score, if that is quick to say. Videos that cannot lead are then never read."""
         return None
 
+    def requirements(self) -> list["Scorer"]:
+        """The scorers that this one never scores a video higher than."""
+        return [self]
+
     def min_score_among(self, variety: int) -> float:
         """The default --min-score for footage that shows this many different subjects."""
         return self.min_score

@@ -1,15 +1,17 @@
 """`--sound`: where a kind of sound is heard."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from avfeat.backbones.catalog import backbone_card
+from avfeat.backbones.sounds.classes import audioset_classes, class_numbers
 from avfeat.backbones.sounds.panns import PannsClassifier
 from avfeat.backbones.weights import checkpoint_of
 from avfeat.files import PathLike
+from avfeat.search.digests import DigestScorer
 from avfeat.search.results import MATCH, Moment, Result
-from avfeat.search.scorer import Scorer, moment_of, result_of
+from avfeat.search.scorer import moment_of, result_of
 from avfeat.search.sound_names import resolve_sound
 from avfeat.store import Event, Events, Spec, Video
 
@@ -19,7 +21,7 @@ _MAX_GAP_SECONDS = 1.0  # Barks or claps this close together are one moment.
 _SHARE_OF_PEAK = 0.7
 
 
-class SoundScorer(Scorer):
+class SoundScorer(DigestScorer):
     """Reads the `sounds` track; or, given PANN's classifier, the `panns` rows."""
 
     optional_tracks = ()
@@ -28,20 +30,39 @@ class SoundScorer(Scorer):
         self.groups, self.panns = resolve_sound(name), panns
         self.classes = sorted({name for group in self.groups for name in group})
         self.tracks = (panns.feature if panns else "sounds",)
+        self.match = _PANNS_MATCH if panns else _YAMNET_MATCH
 
     def score(self, video: Video) -> Result:
-        track = self.panns.sounds(video, self.classes) if self.panns else video.tracks["sounds"]
-        assert isinstance(track, Events)
-        events = [event for event in track if event.label in self.classes]
+        events = [event for event in self._events(video, self.classes) if event.label in self.classes]
         if not events:
             return result_of(video, np.zeros(len(video.times)), [])
         edges = np.unique([(event.start, event.end) for event in events])  # Scores are constant between two of these.
         curves = [_curve(edges, [event for event in events if event.label in group]) for group in self.groups]
-        scores = _calibrated(np.min(curves, axis=0), _PANNS_MATCH if self.panns else _YAMNET_MATCH)
+        scores = _calibrated(np.min(curves, axis=0), self.match)
         firsts = np.searchsorted(edges[1:], video.times[:, 0], "right")
         stops = np.searchsorted(edges[:-1], video.times[:, 1], "left")
         by_clip = [scores[first:stop].max(initial=0) for first, stop in zip(firsts, stops, strict=True)]
         return result_of(video, np.array(by_clip), _moments(video, edges, scores))
+
+    def digest(self, video: Video) -> bytes:
+        """One byte per class: the root of its highest probability, rounded up."""
+        numbers = class_numbers()
+        highest = [0.0] * len(numbers)
+        for event in self._events(video, audioset_classes()):
+            if (number := numbers.get(event.label)) is not None:
+                highest[number] = max(highest[number], event.score)
+        return np.ceil(255 * np.sqrt(highest)).astype(np.uint8).tobytes()
+
+    def video_ceilings(self, digests: Sequence[bytes]) -> np.ndarray:
+        numbers, levels = class_numbers(), np.frombuffer(b"".join(digests), np.uint8).reshape(len(digests), -1)
+        by_group = [levels[:, [numbers[name] for name in group]].max(axis=1) for group in self.groups]
+        return _calibrated((np.min(by_group, axis=0) / 255) ** 2, self.match)
+
+    def _events(self, video: Video, classes: Sequence[str]) -> Events:
+        """At least those of `classes`."""
+        track = self.panns.sounds(video, classes) if self.panns else video.tracks["sounds"]
+        assert isinstance(track, Events)
+        return track
 
 
 def sound_scorer(name: str, specs: Mapping[str, Spec], weights: Mapping[str, PathLike]) -> SoundScorer:

@@ -3,9 +3,21 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
+import msgspec
 import numpy as np
 
 BLOCK_CLIPS = 4096
+
+
+class _Packed(msgspec.Struct):
+    """A table as an index keeps it, with one byte per number of its vectors. Arrays are little-endian bytes."""
+
+    counts: list[int]
+    scales: memoryview  # (width,) float32
+    vectors: memoryview  # (clips, width) int8, to be multiplied by the scales
+    hubness: memoryview
+    filler: memoryview
+    subjects: memoryview
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +40,31 @@ class ClipTable:
             hubness=np.concatenate([table.hubness for table in tables]),
             filler=np.concatenate([table.filler for table in tables]),
             subjects=np.concatenate([table.subjects for table in tables]),
+        )
+
+    def to_bytes(self) -> bytes:
+        scales = np.maximum(np.abs(self.vectors).max(axis=0), 1e-12) / 127
+        packed = _Packed(
+            counts=self.counts.tolist(),
+            scales=scales.astype("<f4").data,
+            vectors=np.round(self.vectors / scales).astype(np.int8).ravel().data,
+            hubness=self.hubness.astype("<f4").data,
+            filler=self.filler.astype("<f4").data,
+            subjects=self.subjects.astype("<i2").data,
+        )
+        return msgspec.msgpack.encode(packed)
+
+    @classmethod
+    def from_bytes(cls, videos: list[str], data: memoryview) -> "ClipTable":
+        packed = msgspec.msgpack.decode(data, type=_Packed)
+        scales = np.frombuffer(packed.scales, "<f4")
+        return cls(
+            videos=videos,
+            counts=np.array(packed.counts),
+            vectors=np.frombuffer(packed.vectors, np.int8).reshape(-1, len(scales)) * scales,
+            hubness=np.frombuffer(packed.hubness, "<f4"),
+            filler=np.frombuffer(packed.filler, "<f4"),
+            subjects=np.frombuffer(packed.subjects, "<i2"),
         )
 
     def best_per_video(self, scores: np.ndarray) -> np.ndarray:

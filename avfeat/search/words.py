@@ -8,12 +8,13 @@ from functools import lru_cache
 from itertools import accumulate, pairwise
 
 import numpy as np
-from rapidfuzz import fuzz
+from rapidfuzz import fuzz, process
 from rapidfuzz.distance import Levenshtein
 
 from avfeat.errors import UsageError
+from avfeat.search.digests import DigestScorer
 from avfeat.search.results import MATCH, Moment, Result
-from avfeat.search.scorer import Scorer, moment_of, result_of
+from avfeat.search.scorer import moment_of, result_of
 from avfeat.store import Event, Events, Video
 from avfeat.subtitles import SENTENCE_END, join_words
 
@@ -28,7 +29,7 @@ _UNDER_TWENTY = [*_ONES.split(), "seventeen", "eighteen", "nineteen"]
 _TENS = ["", "", "twenty", "thirty", "forty", "fifty", "sixty", "seventy", "eighty", "ninety"]
 
 
-class WordsScorer(Scorer):
+class WordsScorer(DigestScorer):
     tracks = ("words",)
     optional_tracks = ()
     exact_times = True
@@ -50,12 +51,33 @@ class WordsScorer(Scorer):
             first, stop = _whole_sentences(words, first, stop)
             if not taken[first:stop].any():
                 taken[first:stop] = True
-                score = np.interp(similarity, [_MIN_SIMILARITY, _MATCH_SIMILARITY, 1], [0, MATCH, 1])
+                score = float(_score_of(similarity))
                 start, end = words[first].start, words[stop - 1].end
                 moments.append(moment_of(video, start, end, score, join_words(words[first:stop])))
                 during = (video.times[:, 0] < end) & (video.times[:, 1] > start)
                 scores[during] = np.maximum(scores[during], score)
         return result_of(video, scores, moments)
+
+    def digest(self, video: Video) -> bytes:
+        """The transcript's letters, with a space before and after each word."""
+        words = video.tracks["words"]
+        assert isinstance(words, Events)
+        return " ".join(["", *filter(None, (_letters(word.text) for word in words)), ""]).encode()
+
+    def video_ceilings(self, digests: Sequence[bytes]) -> np.ndarray:
+        length = len(self.letters)
+        transcripts = [digest.translate(None, b" ").decode().ljust(length) for digest in digests]
+        # If some words are n edits from the phrase, a stretch of the phrase's length holds all but n of its letters.
+        shared = process.cdist([self.letters], transcripts, scorer=fuzz.partial_ratio, workers=-1)[0].astype(float)
+        edits = np.maximum(np.ceil(length * (1 - shared / 100) - 1e-3), 1)
+        ceilings = _score_of(1 - edits / np.maximum(length + edits - _UNFORGIVEN_LETTERS, 1))
+        # The very words, or their singular or plural, may score more than one edit would.
+        stem = self.letters.removesuffix("s") or "s"
+        whole_words = re.compile(f" {' ?'.join(stem)}( ?s){{0,2}} ".encode())
+        for number in np.flatnonzero(edits == 1):
+            if whole_words.search(digests[number]):
+                ceilings[number] = 1
+        return ceilings
 
     def _candidates(self, words: Sequence[Event]) -> Iterator[tuple[float, int, int]]:
         """(similarity, first, stop) for runs of whole words. Spaces are ignored, so "web site" finds "website"."""
@@ -81,6 +103,10 @@ class WordsScorer(Scorer):
         if len(shorter) > 2 and longer == shorter + "s":
             return max(similarity, _PLURAL_SIMILARITY)
         return similarity
+
+
+def _score_of(similarity: float | np.ndarray) -> np.ndarray:
+    return np.interp(np.asarray(similarity), [_MIN_SIMILARITY, _MATCH_SIMILARITY, 1], [0, MATCH, 1])
 
 
 def _whole_sentences(words: Sequence[Event], first: int, stop: int) -> tuple[int, int]:

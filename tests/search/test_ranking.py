@@ -6,7 +6,7 @@ from scipy.special import expit, logit
 from sklearn.kernel_ridge import KernelRidge
 
 import avfeat
-from avfeat.api import best_moments
+from avfeat.api import surveying
 from avfeat.api.search import Search
 from avfeat.extraction import cache
 from avfeat.search.query import Mark, Query
@@ -32,7 +32,7 @@ def store(tmp_path):
 def test_the_index_changes_no_result_as_the_store_changes_or_the_index_is_damaged(store, monkeypatch):
     def check():
         with monkeypatch.context() as patch:
-            patch.setattr(best_moments, "FEWEST_TO_INDEX", 10**9)
+            patch.setattr(surveying, "FEWEST_TO_INDEX", 10**9)
             expected = avfeat.find(store, like=LIKE, top=7)
         assert len(expected) == 7
         for _ in range(2):  # as the index is made, and from it

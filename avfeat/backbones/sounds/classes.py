@@ -18,6 +18,11 @@ def audioset_classes() -> tuple[str, ...]:
     return tuple(line for line in lines if not line.startswith("#"))
 
 
+@cache
+def class_numbers() -> dict[str, int]:
+    return {name: number for number, name in enumerate(audioset_classes())}
+
+
 def sound_events(times: np.ndarray, probabilities: np.ndarray, classes: Sequence[str]) -> list[Event]:
     """One event per run of rows in which a class is about equally likely, scored by its highest probability.
 

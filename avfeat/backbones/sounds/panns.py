@@ -6,7 +6,7 @@ from contextlib import suppress
 
 import numpy as np
 
-from avfeat.backbones.sounds.classes import audioset_classes, sound_events
+from avfeat.backbones.sounds.classes import audioset_classes, class_numbers, sound_events
 from avfeat.backbones.weights import Checkpoint
 from avfeat.cards import BackboneCard
 from avfeat.errors import AvfeatError
@@ -23,7 +23,7 @@ class PannsClassifier:
         """What the `sounds` track would hold for these classes, to the nearest clip."""
         if not video.has_audio:
             return Events()
-        layer = self.layer[[audioset_classes().index(name) for name in classes]]
+        layer = self.layer[[class_numbers()[name] for name in classes]]
         logits = video.features[self.feature] @ layer[:, :-1].T + layer[:, -1]
         return Events(sound_events(video.times, 0.5 + 0.5 * np.tanh(logits / 2), classes))  # a sigmoid
 
