@@ -8,7 +8,7 @@ from avfeat.errors import AvfeatError, UsageError, choose
 from avfeat.files import PathLike, as_list, as_path, refuse_overwriting
 from avfeat.highlights.choosing import Chooser, PassedOver
 from avfeat.highlights.cuts import Cut, Sources, joined
-from avfeat.highlights.cutting import Cutter
+from avfeat.highlights.cutting import Cutter, Reason
 from avfeat.highlights.filling import fill as fill_up
 from avfeat.highlights.media_facts import SizeChoice
 from avfeat.highlights.speech import Listener
@@ -112,13 +112,14 @@ def reel(
         place = {video.video: number for number, video in enumerate(found.videos)}
         cuts.sort(key=lambda cut: -cut.score if order == "score" else place[cut.video])
         files = write_reel(cuts, target, sources, listener, found.inputs) if cuts else []
+    doubtful = [] if fill else [PassedOver(cut, Reason.DOUBTFUL) for cut in found.doubtful]
     matched = {moment.query for video in found.videos for moment in video.moments}
     unusable = [Failure(v, found.videos[place[v]].source, "decode", cause) for v, cause in chooser.failed.items()]
     return Reel(
         path=target.path if cuts else None,
         cuts=cuts,
         files=files,
-        passed_over=chooser.passed_over,
+        passed_over=[*chooser.passed_over, *doubtful],
         unmatched=[text for text in found.queries if text not in matched],
         ran_out=seconds - sum(cut.seconds for cut in cuts) >= max(chooser.shortest, 1),
         failed=found.failed + unusable,

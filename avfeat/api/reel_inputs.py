@@ -11,7 +11,7 @@ from avfeat.extraction.lists import is_manifest
 from avfeat.files import as_path, refuse_overwriting
 from avfeat.highlights.cutlist import read_cuts
 from avfeat.highlights.cuts import Cut
-from avfeat.highlights.matches import Matches, from_scores_file, without_weak_detections
+from avfeat.highlights.matches import Matches, from_scores_file, without_doubtful, without_weak_detections
 from avfeat.highlights.render import is_reel
 from avfeat.highlights.scores import read_scores
 from avfeat.highlights.speech import StoredWords, no_stored_words
@@ -34,6 +34,7 @@ class Candidates:
     queries: list[str] = field(default_factory=list)
     failed: list[Failure] = field(default_factory=list)
     stored_words: StoredWords = no_stored_words
+    doubtful: list[Cut] = field(default_factory=list)  # matches that were taken out of `videos`
 
 
 def kind_of(items: Sequence[Any]) -> str:
@@ -95,6 +96,11 @@ def from_search(
             if video in videos:
                 videos[video] = replace(videos[video], rejected=[(m.start, m.end) for m in marks if not m.keep])
     in_order = [videos[video] for video in ids if video in videos]
+    doubtful: list[Cut] = []
+    if query.min_score is None and query.run:
+        in_order = without_weak_detections(in_order)
+    elif query.min_score is None and query.prompts and not (query.said or query.sound):
+        in_order, doubtful = without_doubtful(in_order, search.min_score_used)
 
     def stored_words(video: str) -> Any:
         if store is None or audio_track != stored_track or "words" not in store.places(video):
@@ -102,11 +108,12 @@ def from_search(
         return store.read(video, ["words"]).tracks["words"]
 
     return Candidates(
-        videos=without_weak_detections(in_order) if query.min_score is None else in_order,
+        videos=in_order,
         inputs=inputs,
         queries=[str(each) for each in query.each_prompt()],
         failed=search.failed,
         stored_words=stored_words,
+        doubtful=doubtful,
     )
 
 

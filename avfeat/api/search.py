@@ -57,6 +57,7 @@ class Search:
         self.videos = open_videos(self.inputs, features, weights, device, like, sound_files=listens_only)
         self.scorers = Scorers(self.videos, self.run, feature_names(features), weights or {}, device)
         cards = [name for name in feature_names(features) if name.lower().endswith(".toml")]
+        self.min_score_used = 0.0  # by `results`, once it has begun
         self._model_files = [*cards, *(weights or {}).values(), query.model]
 
     @property
@@ -121,7 +122,7 @@ class Search:
             if scorer.pictures and self.query.min_score is None and scorer.min_score_among(2**15) > scorer.min_score:
                 first = _first_clips(videos, _CLIPS_FOR_VARIETY)
                 videos, variety = chain(first, videos), survey(map(scorer.pictures.table, first), {}).variety
-            least = self.min_score(scorer, variety)
+            least = self.min_score_used = self.min_score(scorer, variety)
             for done, result in enumerate(scorer.score_all(videos), 1):
                 progress.update(done, f"{done}/{len(wanted)} videos")
                 yield replace(result, moments=tuple(each for each in result.moments if each.score >= least))

@@ -24,6 +24,7 @@ _REJECTED_SCORE, _REJECTED_REACH = 0.1, 0.85  # the reach is in clips
 class Reason(StrEnum):
     """Why a match was passed over."""
 
+    DOUBTFUL = "a doubtful match, which --fill or a lower --min-score would take"
     BLANK = "blank, dark or frozen"
     TITLE = "a title card or slate"
     REPEAT = "a shot that the reel already has"

@@ -4,17 +4,21 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import chain
+from itertools import chain, filterfalse
 
 import numpy as np
 
 from avfeat.highlights.cuts import Cut
 from avfeat.highlights.flaws import Flaw
 from avfeat.highlights.scores import ScoredVideo
+from avfeat.search.maths import logit, sigmoid
 from avfeat.search.query import Query
 from avfeat.search.results import MATCH, Moment, Result
 from avfeat.store import Source
 
+# How far above find's default --min-score a match is likely to be right, and sure to be. Chosen on the tuning part of
+# benchmarks/reel_prompts.py.
+_LIKELY_LOGITS, _SURE_LOGITS = 0.45, 0.75
 _HEARD = re.compile(r"(^|, )(said|sound): ")  # as `str(Query)` writes them
 _BY_RUN = re.compile(r"(^|, )run: ")
 _BY_EXAMPLE = re.compile(r"(^|, )(like|run): ")
@@ -91,6 +95,23 @@ def without_weak_detections(videos: list[Matches]) -> list[Matches]:
         return videos
     least = min(_halfway(videos), MATCH)
     return [replace(video, moments=[each for each in video.moments if each.score >= least]) for video in videos]
+
+
+def without_doubtful(videos: Sequence[Matches], min_score: float) -> tuple[list[Matches], list[Cut]]:
+    """The videos without their doubtful moments, and those moments, best first.
+
+    A wrong line in `find`'s list costs a glance, and a wrong cut spoils a reel. So a prompt keeps its sure matches, or
+    if it has none, its likely ones.
+    """
+    likely, sure = sigmoid(logit(min_score) + np.array([_LIKELY_LOGITS, _SURE_LOGITS]))
+    moments = [each for video in videos for each in video.moments]
+    has_sure = {each.query for each in moments if each.score >= sure}
+
+    def is_doubtful(moment: Moment) -> bool:
+        return moment.score < (sure if moment.query in has_sure else likely)
+
+    kept = [replace(video, moments=list(filterfalse(is_doubtful, video.moments))) for video in videos]
+    return kept, sorted(map(Cut.of, filter(is_doubtful, moments)), key=lambda cut: -cut.score)
 
 
 def _halfway(videos: Sequence[Matches]) -> float:

@@ -15,7 +15,7 @@ _MOST_HELP_FROM_CONTEXT = 0.015  # Context may raise a clip's margin by this muc
 _FILLER_WEIGHT = 2.5
 # The more varied the footage, the better its best accidental match. Variety is the number of the bank's sentences that
 # are some clip's best description; these are the margins that a match needs at four such numbers.
-_VARIETIES, _EXTRA_MARGINS = (5, 35, 60, 300), (-0.012, 0.0, 0.005, 0.022)
+_VARIETIES, _EXTRA_MARGINS = (5, 35, 60, 300), (-0.012, 0.0, 0.002, 0.022)
 _LOGITS_PER_LIKENESS = 20.0
 _LIKENESS_LOST_TO_CONTEXT = 0.1
 
