@@ -46,7 +46,7 @@ def as_stored(card: BackboneCard, spec: Spec | None) -> BackboneCard:
     A store or run made before a card's preprocessing changed then goes on getting features that match its own.
     Likewise, plain `words` means the Whisper model that made the stored ones.
     """
-    if spec and card.builder == "avfeat.backbones.words" and card == built_in(BackboneCard)["words"]:
+    if spec and card.name == "words" and card == built_in(BackboneCard)["words"]:
         return _other_whisper(card, spec.preprocessing.get("model", card.options["model"]))
     for rule in card.earlier_inputs:
         if spec and spec.preprocessing == msgspec.to_builtins(rule) | card.options:

@@ -8,6 +8,7 @@ from itertools import pairwise
 import numpy as np
 
 from avfeat.backbones import words as recognition
+from avfeat.engines import words as whisper
 from avfeat.engines.devices import usable_cores
 from avfeat.errors import AvfeatError, Cancelled, VideoError
 from avfeat.highlights.cuts import Cut, Sources
@@ -77,13 +78,13 @@ class Listener:
             return [word for word in stored if span.start < word.end and word.start < span.end]
 
         def compute() -> Arrays:
-            found = recognition.transcribe(self._samples(span), span.start, usable_cores()) if self._voice(span) else []
+            found = whisper.transcribe(self._samples(span), span.start, usable_cores()) if self._voice(span) else []
             return {
                 "times": np.array([(word.start, word.end) for word in found], float),
                 "texts": np.array([(word.text, word.label) for word in found], str),
             }
 
-        arrays = remembered("words 1", span, compute)
+        arrays = remembered("words 2", span, compute)
         rows = zip(arrays["times"].tolist(), arrays["texts"].tolist(), strict=True)
         words = [Event(start, end, text=text, label=label) for (start, end), (text, label) in rows]
         self._heard.append((span, words))

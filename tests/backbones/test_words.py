@@ -9,7 +9,7 @@ import avfeat
 from avfeat.backbones import words as words_track
 from avfeat.backbones.catalog import as_stored, backbone_card
 from avfeat.backbones.weights import weights_folder
-from avfeat.backbones.words.recogniser import _join_pieces
+from avfeat.backbones.words.recogniser import Encoded, _join_pieces
 from avfeat.backbones.words.voice import RATE, Span, speech_spans
 from avfeat.backbones.words.windows import pack
 from avfeat.media.chunks import Samples
@@ -103,17 +103,16 @@ class BurstReader:
     def __init__(self, most_words=99):
         self.most_words = most_words
 
-    def encode(self, samples):
-        return [(span, round(samples[round(span.start * RATE)])) for span in bursts(samples)]
+    def encode(self, sounds):
+        found = [[(span, round(sound[round(span.start * RATE)])) for span in bursts(sound)] for sound in sounds]
+        return [Encoded(each, 30, "en" if each[0][1] > 0 else "fr", 0.99) for each in found]
 
-    def language(self, encoded):
-        return "en" if encoded[0][1] > 0 else "fr", 0.99
+    def words(self, windows):
+        def word(span, level, language):
+            is_own = (level > 0) == (language == "en")
+            return Event(*span, str(level)) if is_own else Event(*span, "translated", score=0.4)
 
-    def words(self, encoded, language, seconds, brief):
-        return [
-            Event(*span, str(level)) if (level > 0) == (language == "en") else Event(*span, "translated", score=0.4)
-            for span, level in encoded[: self.most_words]
-        ]
+        return [[word(*burst, each.language) for burst in each.states[: self.most_words]] for each in windows]
 
 
 def transcribe_bursts(monkeypatch, spans, levels, reader):

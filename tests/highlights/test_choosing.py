@@ -103,7 +103,7 @@ def talk(tmp_path, monkeypatch):
         for start in np.arange(first, end - 0.01, 0.35).tolist()
     ]
     monkeypatch.setattr("avfeat.backbones.words.speech_spans", lambda samples, offset: SENTENCES)
-    monkeypatch.setattr("avfeat.backbones.words.transcribe", lambda samples, offset, cores: words)
+    monkeypatch.setattr("avfeat.engines.words.transcribe", lambda samples, offset, cores: words)
     sound = sum(tone(12, during=span) for span in SENTENCES)
     return film(tmp_path / "talk.mp4", (1, 12), audio="aac", sound=[(0, sound)])
 
@@ -123,7 +123,7 @@ def test_without_whisper_cuts_fall_in_pauses(tmp_path, talk, monkeypatch):
     def offline(samples, offset, cores):
         raise AvfeatError("Cannot download the weights.")
 
-    monkeypatch.setattr("avfeat.backbones.words.transcribe", offline)
+    monkeypatch.setattr("avfeat.engines.words.transcribe", offline)
     (cut,) = choose(tmp_path, {talk: [0, 0, 0.9, 0, 0, 0]}).cuts
     assert (1.9 < cut.start < 2.8, 6.9 < cut.end < 7.7) == (True, True)
 

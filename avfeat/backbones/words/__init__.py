@@ -4,25 +4,17 @@ The last word of each sentence has the label "end". `facts["language"]` is the l
 Whisper hears only what the voice detector takes for speech, since it invents words over music and noise.
 """
 
-from functools import cache
-from pathlib import Path
-from typing import Any
-
 import numpy as np
 
-from avfeat.backbones.catalog import backbone_card
-from avfeat.backbones.weights import find_checkpoint
-from avfeat.backbones.words.conversion import converted_folder
 from avfeat.backbones.words.recogniser import Recogniser
 from avfeat.backbones.words.transcriber import Transcriber
 from avfeat.backbones.words.voice import RATE, Span, speech_spans
 from avfeat.backbones.words.windows import pack
-from avfeat.cards import BackboneCard
 from avfeat.media.chunks import Samples
 from avfeat.store import Event, Events
 from avfeat.subtitles import mark_sentences
 
-__all__ = ["RATE", "load", "speech_spans", "transcribe"]
+__all__ = ["RATE", "WordsBuilder", "speech_spans"]
 
 _BLOCK_SECONDS = 180  # of sound are searched for speech at a time, so that memory does not grow with the video
 _MAX_WAIT_SECONDS = 120  # A window that is not full waits this long for more speech.
@@ -58,34 +50,6 @@ class WordsBuilder:
             elif windows[-1].pieces[-1].end > done:  # Only its last piece waits, so that no word is cut in two.
                 done = windows[-1].pieces[-1].start
                 windows[-1] = windows[-1].before(done)
-        for window in windows:
-            self.words += self.transcriber.words(window, samples, sound.start)
+        self.words += self.transcriber.words(windows, samples, sound.start)
         kept_from = max(round((done - sound.start) * RATE), 0)
         self.waiting, self.waiting_from = [samples[kept_from:].copy()], sound.start + kept_from / RATE
-
-
-class WordsExtractor:
-    precision = "int8"
-
-    def __init__(self, card: BackboneCard, weights: Path, cores: int) -> None:
-        self.recogniser = Recogniser(converted_folder(card, weights), cores, card.options["beams"])
-
-    def start(self) -> WordsBuilder:
-        return WordsBuilder(self.recogniser)
-
-
-def load(card: BackboneCard, weights: Path, hardware: Any) -> WordsExtractor:
-    return WordsExtractor(card, weights, hardware.cores)
-
-
-def transcribe(samples: np.ndarray, offset: float = 0.0, cores: int = 2) -> Events:
-    """The words in mono sound at 16 kHz whose first sample is at `offset` seconds. The network stays loaded."""
-    builder = _default_extractor(cores).start()
-    builder.feed(Samples(offset, RATE, samples))
-    return builder.finish(offset + len(samples) / RATE)
-
-
-@cache
-def _default_extractor(cores: int) -> WordsExtractor:
-    card = backbone_card("words")
-    return WordsExtractor(card, find_checkpoint(card).path, cores)
