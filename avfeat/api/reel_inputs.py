@@ -5,6 +5,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from avfeat.errors import AvfeatError, UsageError
 from avfeat.extraction.folders import SOUND_SUFFIXES
 from avfeat.extraction.lists import is_manifest
@@ -17,12 +19,15 @@ from avfeat.highlights.scores import read_scores
 from avfeat.highlights.speech import StoredWords, no_stored_words
 from avfeat.highlights.writing import Output
 from avfeat.search.feedback import Feedback
+from avfeat.search.maths import unit
 from avfeat.search.query import Query
 from avfeat.search.results import Moment
 from avfeat.storage import Location, locate
+from avfeat.store import Video
 from avfeat.store.failures import Failure
 
 _CANDIDATE_CLIPS_PER_SECOND = 20  # of the reel, from a scores file that names no moments
+_MOST_VECTORS = 100_000  # are kept in memory: about 55 hours of footage, and 0.1 GB
 
 
 @dataclass(frozen=True)
@@ -90,7 +95,11 @@ def from_search(
         tracks = [spec.preprocessing.get("audio_track") for spec in store.specs.values()]
         stored_track = next(filter(None, tracks), None)
         audio_track = audio_track or stored_track
-    videos = {result.video: Matches.of(result, audio_track) for result in search.results(ids)}
+    kept = _Vectors(search.scorer.pictures.feature if search.scorer.pictures else None)
+    videos = {
+        result.video: Matches.of(result, audio_track, kept.by_video.pop(result.video, None))
+        for result in search.results(ids, on_read=kept.add)
+    }
     for scorer in search.scorer.queries.values():
         for video, marks in scorer.marks.items() if isinstance(scorer, Feedback) else ():
             if video in videos:
@@ -115,6 +124,19 @@ def from_search(
         stored_words=stored_words,
         doubtful=doubtful,
     )
+
+
+class _Vectors:
+    """The picture features of the videos that are read first."""
+
+    def __init__(self, feature: str | None) -> None:
+        self.by_video: dict[str, np.ndarray] = {}
+        self._feature, self._room = feature, _MOST_VECTORS
+
+    def add(self, video: Video) -> None:
+        if self._feature in video.features and len(video.times) <= self._room:
+            self.by_video[video.id] = unit(video.features[self._feature]).astype(np.float16)
+            self._room -= len(video.times)
 
 
 def _footage_among(paths: Mapping[str, Location], items: Sequence[Any], output: Output) -> list[str]:

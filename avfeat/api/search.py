@@ -1,7 +1,7 @@
 """A query put to some videos: what `find`, `score`, `reel` and `review` share."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property
 from itertools import chain
@@ -114,11 +114,19 @@ class Search:
             return scorer
         return AnyOf({name: Feedback(part, pictures, marks, marked) for name, part in scorer.queries.items()})
 
-    def results(self, ids: Iterable[str] | None = None) -> Iterator[Result]:
+    def results(
+        self, ids: Iterable[str] | None = None, on_read: Callable[[Video], None] = lambda video: None
+    ) -> Iterator[Result]:
         """One result per video, as they become ready. A result's moments are only those that match."""
+
+        def read() -> Iterator[Video]:
+            for video in self.read(scorer, wanted):
+                on_read(video)
+                yield video
+
         scorer, wanted, done = self.scorer, list(self.videos.ids if ids is None else ids), 0
         with Progress("Scoring", len(wanted)) as progress:
-            videos, variety = self.read(scorer, wanted), 0
+            videos, variety = read(), 0
             if scorer.pictures and self.query.min_score is None and scorer.min_score_among(2**15) > scorer.min_score:
                 first = _first_clips(videos, _CLIPS_FOR_VARIETY)
                 videos, variety = chain(first, videos), survey(map(scorer.pictures.table, first), {}).variety

@@ -47,8 +47,7 @@ def candidates_of(videos: Sequence[Matches]) -> tuple[list[Candidate], list[Cand
     strong: list[Candidate] = []
     weak: list[Candidate] = []
     for candidate in candidates:
-        top = best[candidate.span.query]
-        (weak if candidate.span.score < top - _WEAKER_BY * abs(top) else strong).append(candidate)
+        (weak if _is_far_weaker(candidate.span.score, best[candidate.span.query]) else strong).append(candidate)
     return strong, weak
 
 
@@ -129,9 +128,15 @@ def core_of(candidate: Candidate, seconds: float) -> tuple[Cut, float]:
     return replace(span, start=float(start), end=float(end)), float(peak)
 
 
-def remainders(candidate: Candidate, tried: Cut) -> Iterator[Candidate]:
+def remainders(candidate: Candidate, tried: Cut, is_shown: bool) -> Iterator[Candidate]:
+    """The parts on each side of what was tried. If the reel shows that, or its like, far weaker parts are left out."""
     video, span = candidate.video, candidate.span
     for start, end in ((span.start, tried.start), (tried.end, span.end)):
         if not span.text and end - start >= 1 and len(clips := video.clips_in(start, end)):
             score = min(span.score, float(video.scores[clips].max()))
-            yield replace(candidate, span=replace(span, start=start, end=end, score=score))
+            if not (is_shown and _is_far_weaker(score, span.score)):
+                yield replace(candidate, span=replace(span, start=start, end=end, score=score))
+
+
+def _is_far_weaker(score: float, best: float) -> bool:
+    return score < best - _WEAKER_BY * abs(best)

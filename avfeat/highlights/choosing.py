@@ -16,7 +16,8 @@ from avfeat.errors import VideoError
 from avfeat.highlights.candidates import Candidate, Queues, candidates_of, core_of, remainders
 from avfeat.highlights.cuts import Cut, Sources
 from avfeat.highlights.cutting import ACTION_GAP_SECONDS, Cutter, Lengths, Reason, Take
-from avfeat.highlights.matches import Matches
+from avfeat.highlights.known import KnownClips
+from avfeat.highlights.matches import Matches, is_heard
 from avfeat.highlights.repeats import Likeness
 from avfeat.observer import Progress
 
@@ -25,6 +26,7 @@ _LONG_ACTION_GAP_SECONDS = 15.0  # where the gap itself matches
 _LEAST_SECONDS = 0.5
 # Footage that never changes is not searched for ever.
 _MOST_FAILURES_PER_VIDEO, _MOST_FAILURES = 100, 300
+_MOST_REPEATS_AMONG_LOOK_ALIKES = 4  # in a row, after which the other look-alikes are not worth decoding
 _LENGTH_SLACK_SECONDS = 2.5
 
 
@@ -42,6 +44,7 @@ class Chooser:
         self.passed_over: list[PassedOver] = []
         self.failed: dict[str, str] = {}  # why each of these videos cannot be used
         self._checked: set[str] = set()
+        self._known = KnownClips()
         self._progress = Progress("Choosing", seconds)
 
     @property
@@ -89,7 +92,8 @@ class Chooser:
         target = min(float(np.clip(self.seconds / _CUTS_WANTED, *_TARGET_SECONDS)), self.seconds / max(len(queues), 1))
         put_off, failures = [], Counter[str]()  # since the last success
         least = min(max(self.shortest, _LEAST_SECONDS), self.seconds) - 1e-6
-        while self.left >= least and failures.total() < _MOST_FAILURES:
+        repeats, most_repeats = 0, _MOST_REPEATS_AMONG_LOOK_ALIKES if tolerated == Likeness.ALIKE else _MOST_FAILURES
+        while self.left >= least and failures.total() < _MOST_FAILURES and repeats < most_repeats:
             if not (candidate := queues.pop()):
                 break
             if failures[candidate.video.video] >= _MOST_FAILURES_PER_VIDEO:
@@ -106,16 +110,21 @@ class Chooser:
                 self.takes.append(outcome)
                 queues.credit(outcome.cut)
                 failures.clear()
+                repeats = 0
             else:
                 failures[candidate.video.video] += 1
+                repeats += outcome == Reason.REPEAT
                 if outcome == Reason.LOOK_ALIKE:
                     put_off.append(replace(candidate, span=core))
                 elif outcome and outcome != Reason.CONTINUES:
                     self.passed_over.append(PassedOver(core, outcome))
-            for rest in remainders(candidate, core):
+            is_shown = isinstance(outcome, Take) or outcome in (Reason.REPEAT, Reason.LOOK_ALIKE, Reason.CONTINUES)
+            for rest in remainders(candidate, core, is_shown):
                 queues.push(rest)
             self._progress.update(self.seconds - self.left, f"{self.seconds - self.left:.0f} s")
         reason = Reason.NO_ROOM if failures.total() < _MOST_FAILURES else Reason.GAVE_UP
+        if repeats >= most_repeats:
+            reason = Reason.LOOK_ALIKE
         self.passed_over += [PassedOver(candidate.span, reason) for candidate in queues.rest()]
         return put_off
 
@@ -125,8 +134,12 @@ class Chooser:
         own = [take.cut for take in self.takes if take.video is video]
         if any(cut.start <= peak < cut.end for cut in own):
             return core, Reason.CONTINUES
+        if tolerated == Likeness.NEW and not is_heard(core) and self._known.resembles(video, peak, self.takes):
+            return core, Reason.LOOK_ALIKE
         try:
             if reason := self._cutter.glance(core, peak, self.takes, tolerated):
+                if reason in (Reason.REPEAT, Reason.LOOK_ALIKE):
+                    self._known.add(video, peak)
                 if reason in (Reason.BLANK, Reason.TITLE):  # Only that clip is known to be bad.
                     core = replace(core, start=max(core.start, peak - 1), end=min(core.end, peak + 1))
                 elif any(cut.start - ACTION_GAP_SECONDS < peak < cut.end + ACTION_GAP_SECONDS for cut in own):

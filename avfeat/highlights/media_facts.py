@@ -1,5 +1,6 @@
 """What a reel's writers need to know about its files, and the size and rate that follow."""
 
+import math
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -15,6 +16,7 @@ from avfeat.media.selection import streams_of
 from avfeat.media.timecode import Timecode, start_timecode
 
 _LONGEST_SIDE, _SLOWEST, _FASTEST = 1920, 10, 60
+_SHAPES = [Fraction(shape) for shape in ("9/16", "3/4", "1", "4/3", "16/9", "12/5")]
 _LARGEST_RATIO_TERM = 32  # 9:16 and 32:9 are shapes; 1280:720 is a size.
 
 
@@ -31,6 +33,11 @@ class MediaFacts:
     @property
     def rate(self) -> Fraction:
         return self.clock.rate
+
+    @property
+    def shape(self) -> Fraction:
+        """The usual aspect that is nearest to its own, so that 854x480 and 1920x1080 have the same."""
+        return min(_SHAPES, key=lambda shape: abs(math.log(self.size[0] / self.size[1] / shape)))
 
     @classmethod
     def of(cls, footage: Footage, seconds: float) -> "MediaFacts":
@@ -59,12 +66,19 @@ def media_of(cuts: Sequence[Cut], sources: Sources) -> Media:
 
 
 def main_media(cuts: Sequence[Cut], media: Media) -> MediaFacts:
-    """A file in the size and rate that fill most of the reel."""
-    milliseconds: Counter[tuple] = Counter()
+    """A file in the shape that fills most of the reel, and among those, in the size and rate that fill most.
+
+    Larger footage counts for more, by its short side, since it loses more by being shrunk.
+    """
+    shapes: Counter[Fraction] = Counter()
+    formats: Counter[tuple] = Counter()
     for cut in cuts:
-        milliseconds[media[cut.source].size, media[cut.source].rate] += round(1000 * cut.seconds)
-    most_used = milliseconds.most_common(1)[0][0]
-    return next(media[cut.source] for cut in cuts if (media[cut.source].size, media[cut.source].rate) == most_used)
+        facts, milliseconds = media[cut.source], round(1000 * cut.seconds)
+        shapes[facts.shape] += milliseconds
+        formats[facts.size, facts.rate] += milliseconds * round(min(facts.size))
+    shape = shapes.most_common(1)[0][0]
+    in_shape = (media[cut.source] for cut in cuts if media[cut.source].shape == shape)
+    return max(in_shape, key=lambda facts: formats[facts.size, facts.rate])
 
 
 def playable_rate(rate: Fraction) -> Fraction:

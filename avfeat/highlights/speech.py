@@ -18,6 +18,7 @@ from avfeat.store import Event
 from avfeat.subtitles import SENTENCE_END
 
 CONTEXT_SECONDS = 8.0  # on each side of a span: enough to reach the ends of most sentences
+_LEAST_CONTEXT_SECONDS = 3.0  # With this much, words that were found for another span serve again.
 _NEAR_SECONDS = 1.5
 _SENTENCE_PAUSE = 0.5  # Without words, a pause this long is taken for the end of a sentence.
 
@@ -48,6 +49,8 @@ class Listener:
             return Speech(self._words(wide), voice)
         if not any(start < span.end + _NEAR_SECONDS and span.start - _NEAR_SECONDS < end for start, end in voice):
             return Speech(_phrases(voice), voice)
+        if (words := self._heard_already(span, _LEAST_CONTEXT_SECONDS)) is not None:
+            return Speech(words, voice)
         if not self._failure:
             try:
                 return Speech(self._words(wide), voice)
@@ -60,11 +63,16 @@ class Listener:
 
     def words_in(self, cut: Cut) -> list[Event]:
         """The words whose middles lie in the cut."""
-        own = ((span, words) for span, words in self._heard if span.source == cut.source)
-        words = next((words for span, words in own if span.start <= cut.start and cut.end <= span.end), None)
+        words = self._heard_already(cut)
         if words is None:
             words = self._words(replace(cut, start=max(cut.start - _NEAR_SECONDS, 0.0), end=cut.end + _NEAR_SECONDS))
         return [word for word in words if cut.start <= (word.start + word.end) / 2 < cut.end]
+
+    def _heard_already(self, cut: Cut, context: float = 0.0) -> Sequence[Event] | None:
+        """The words of an earlier span that holds the cut, and `context` seconds on each side of it."""
+        start, end = max(cut.start - context, 0.0), cut.end + context
+        own = ((span, words) for span, words in self._heard if span.source == cut.source)
+        return next((words for span, words in own if span.start <= start and end <= span.end), None)
 
     def _voice(self, span: Cut) -> list[tuple[float, float]]:
         def compute() -> Arrays:

@@ -74,7 +74,7 @@ class WordsScorer(DigestScorer):
         # The very words, or their singular or plural, may score more than one edit would.
         stem = self.letters.removesuffix("s") or "s"
         whole_words = re.compile(f" {' ?'.join(stem)}( ?s){{0,2}} ".encode())
-        for number in np.flatnonzero(edits == 1):
+        for number in np.flatnonzero(edits == 1).tolist():
             if whole_words.search(digests[number]):
                 ceilings[number] = 1
         return ceilings

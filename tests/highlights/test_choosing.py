@@ -12,7 +12,10 @@ from PIL import Image, ImageDraw
 import avfeat
 from avfeat.errors import AvfeatError
 from avfeat.highlights import choosing
-from avfeat.highlights.cutting import Reason
+from avfeat.highlights.cuts import Sources
+from avfeat.highlights.cutting import Cutter, Reason
+from avfeat.highlights.matches import Matches, without_doubtful
+from avfeat.highlights.speech import Listener
 from avfeat.store import Event
 from tests.helpers import cli, tone, write_video
 from tests.highlights.films import film, picture, spans, write_scores
@@ -210,3 +213,30 @@ def test_a_sound_is_cut_even_where_the_picture_has_ended_or_not_begun(tmp_path, 
     )
     reel = choose(tmp_path, {source: ([0, 0.9, 0], "sound: a tone")}, handles=0)
     assert spans(reel) == [("a.mkv", pytest.approx(2, abs=0.2), pytest.approx(4, abs=0.2))]
+
+
+def matches_of(source, scores, query="dogs", vectors=None):
+    times = 2.0 * (np.arange(len(scores))[:, None] + [0, 1])
+    video = Matches(source.name, str(source), None, times, np.array(scores), [], vectors=vectors)
+    return video.with_runs(video.scores >= 0.5, query)
+
+
+def test_a_prompt_keeps_its_sure_matches_or_else_its_likely_ones(tmp_path):
+    # Over a --min-score of 0.5, likely begins at 0.61 and sure at 0.68.
+    scores = {"dogs": [0.9, 0, 0.65, 0, 0.7], "cats": [0.65, 0, 0.55], "owls": [0.6]}
+    kept, doubtful = without_doubtful([matches_of(tmp_path / name, own, name) for name, own in scores.items()], 0.5)
+    assert [[moment.score for moment in video.moments] for video in kept] == [[0.9, 0.7], [0.65], []]
+    assert [(cut.query, cut.score) for cut in doubtful] == [("dogs", 0.65), ("owls", 0.6), ("cats", 0.55)]
+
+
+def test_repeats_that_the_features_show_are_hardly_decoded(tmp_path, monkeypatch):
+    source = film(tmp_path / "a.mp4", *[(1, 4), (2, 8)] * 9, (3, 4))
+    shots = [1, 1, 2, 2, 2, 2] * 9 + [3, 3]
+    video = matches_of(source, [{1: 0.9, 2: 0, 3: 0.8}[shot] for shot in shots], vectors=np.eye(4)[shots])
+    glanced, glance = [], Cutter.glance
+    monkeypatch.setattr(Cutter, "glance", lambda *given: glanced.append(given) or glance(*given))
+    with Sources() as sources:
+        chooser = choosing.Chooser(Cutter(sources, Listener(sources), 0), sources, seconds=30, shortest=2)
+        chooser.choose([video])
+    assert [(take.cut.start, round(take.cut.end, 2)) for take in chooser.takes] == [(0, 4), (108, 112)]
+    assert (len(glanced), len(chooser.passed_over)) == (2 + 4, 8)

@@ -88,6 +88,14 @@ def test_footage_is_never_overwritten(tmp_path):
     assert unused.read_bytes() == before
 
 
+def test_a_reel_takes_the_shape_of_most_of_its_footage_and_the_larger_of_two_sizes(tmp_path):
+    film(tmp_path / "large.mp4", (1, 2))
+    film(tmp_path / "small.mp4", (2, 3), change=lambda pixels: pixels[::2, ::2])
+    film(tmp_path / "narrow.mp4", (3, 4), change=lambda pixels: pixels[:, :96])
+    (tmp_path / "cuts.csv").write_text("video,start,end\nnarrow.mp4,0,4\nsmall.mp4,0,3\nlarge.mp4,0,2\n")
+    assert frames_of(avfeat.reel(tmp_path / "cuts.csv", tmp_path / "reel.mp4").path)[0].shape == (72, 128, 3)
+
+
 def test_each_writes_one_file_per_moment_at_its_own_size(tmp_path):
     wide, small = film(tmp_path / "my dog.mp4", (1, 6)), film(tmp_path / "b.mp4", (2, 4), change=lambda p: p[::2, ::2])
     scores = write_scores(tmp_path / "s.jsonl", {wide: [0, 0.7, 0], small: [0.9, 0]})
