@@ -35,6 +35,27 @@ class Decoder(Protocol):
     def close(self) -> None: ...
 
 
+class Watchdog:
+    """Counts how long a decoder has kept its listener waiting."""
+
+    def __init__(self) -> None:
+        self._seconds: float | None = None  # None unless a message is awaited
+
+    def start(self) -> None:
+        self._seconds = 0.0
+
+    def stop(self) -> None:
+        self._seconds = None
+
+    def has_hung(self, seconds: float) -> bool:
+        """`seconds` have passed since this was last asked."""
+        waited = self._seconds
+        if waited is None:
+            return False
+        self._seconds = waited + seconds
+        return waited > HANG_SECONDS
+
+
 class DecoderProcess:
     """One process, and the thread that listens to it.
 
@@ -43,7 +64,7 @@ class DecoderProcess:
 
     def __init__(self) -> None:
         self._requests: queue.SimpleQueue[tuple[Request, Deliver] | None] = queue.SimpleQueue()
-        self._silent_seconds: float | None = None  # None unless a message is awaited
+        self._watchdog = Watchdog()
         self._hung = self._closed = False
         self._process = spawn(COMMAND)
         self._thread = threading.Thread(target=self._listen, daemon=True)
@@ -53,12 +74,9 @@ class DecoderProcess:
         self._requests.put((request, deliver))
 
     def watch(self, seconds: float) -> None:
-        silent = self._silent_seconds
-        if silent is not None:
-            self._silent_seconds = silent + seconds
-            if silent > HANG_SECONDS:
-                self._hung = True
-                self._process.kill()
+        if self._watchdog.has_hung(seconds):
+            self._hung = True
+            self._process.kill()
 
     def cpu_seconds(self) -> float:
         with suppress(psutil.Error):
@@ -89,7 +107,7 @@ class DecoderProcess:
             try:
                 self._relay(request, deliver)
             except (OSError, EOFError, pickle.UnpicklingError):
-                self._silent_seconds = None
+                self._watchdog.stop()
                 status = self._reap()
                 cause = f"hung for {HANG_SECONDS:g} s" if self._hung else f"crashed (status {status})"
                 self._hung = False
@@ -99,9 +117,9 @@ class DecoderProcess:
         assert self._process.stdin and self._process.stdout
         channel.send(self._process.stdin, request)
         while True:
-            self._silent_seconds = 0.0
+            self._watchdog.start()
             message = channel.receive(self._process.stdout)
-            self._silent_seconds = None
+            self._watchdog.stop()
             deliver(message)
             if isinstance(message, Decoded | DecodeFailed):
                 return

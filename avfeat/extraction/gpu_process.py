@@ -15,7 +15,7 @@ from functools import partial
 import torch
 
 from avfeat.errors import AvfeatError
-from avfeat.extraction.decoders import HANG_SECONDS, Decoder, DecoderProcess, Deliver
+from avfeat.extraction.decoders import Decoder, DecoderProcess, Deliver, Watchdog
 from avfeat.extraction.decoding import connect_to_parent
 from avfeat.extraction.gpu_reader import GpuReader, Unsuited
 from avfeat.extraction.gpu_stage import Round, RoundEnded, Setup
@@ -38,7 +38,7 @@ class NvdecThread:
     def __init__(self, device: str, networks_loaded: threading.Event) -> None:
         self._device, self._networks_loaded = device, networks_loaded
         self._requests: queue.SimpleQueue[tuple[Request, Deliver] | None] = queue.SimpleQueue()
-        self._silent_seconds: float | None = None  # None unless it is decoding
+        self._watchdog = Watchdog()
         self._cpu_seconds = 0.0
         threading.Thread(target=self._serve, daemon=True).start()
 
@@ -46,11 +46,8 @@ class NvdecThread:
         self._requests.put((request, deliver))
 
     def watch(self, seconds: float) -> None:
-        silent = self._silent_seconds
-        if silent is not None:
-            self._silent_seconds = silent + seconds
-            if silent > HANG_SECONDS:
-                os._exit(HUNG)  # A thread cannot be killed. The stage redoes this process's videos without NVDEC.
+        if self._watchdog.has_hung(seconds):
+            os._exit(HUNG)  # A thread cannot be killed. The stage redoes this process's videos without NVDEC.
 
     def cpu_seconds(self) -> float:
         return self._cpu_seconds
@@ -62,12 +59,13 @@ class NvdecThread:
         while item := self._requests.get():
             request, deliver = item
             self._networks_loaded.wait()  # Recording a CUDA graph needs the GPU to itself.
-            self._silent_seconds = 0.0
+            self._watchdog.start()
             try:
                 last: Message = self._decode(request, partial(self._send, deliver))
             except Exception as error:  # Whatever the cause, a CPU decoder has the last word.
                 last = DecodeFailed(str(error).strip().partition("\n")[0] or repr(error), lasting=False)
-            self._silent_seconds, self._cpu_seconds = None, time.thread_time()
+            self._watchdog.stop()
+            self._cpu_seconds = time.thread_time()
             deliver(last)
 
     @torch.inference_mode()
@@ -80,9 +78,9 @@ class NvdecThread:
         return decoded
 
     def _send(self, deliver: Deliver, message: Message) -> None:
-        self._silent_seconds = None
+        self._watchdog.stop()
         deliver(message)
-        self._silent_seconds = 0.0
+        self._watchdog.start()
 
 
 class NvdecWorker(Worker):

@@ -116,8 +116,8 @@ def test_every_video_ends_as_it_would_with_the_cpus_decoders(tmp_path, footage, 
 @pytest.mark.parametrize("trouble", ["os.abort()", "time.sleep(99)"])
 def test_a_crash_or_a_hang_in_nvdec_costs_no_video(footage, toys, monkeypatch, capsys, trouble):
     script = (
-        "import os, time; from avfeat.extraction import gpu_process as own; "
-        f"own.HANG_SECONDS = 0.3; own.decode = lambda *given: {trouble}; own.serve()"
+        "import os, time; from avfeat.extraction import decoders, gpu_process as own; "
+        f"decoders.HANG_SECONDS = 0.3; own.decode = lambda *given: {trouble}; own.serve()"
     )
     monkeypatch.setattr(gpu_stage, "COMMAND", [sys.executable, "-c", script])
     outcomes, _ = run_stage(sorted(footage.glob("a/*.mp4")), toys, ["cpu"])

@@ -18,7 +18,7 @@ def converted_folder(card: BackboneCard, weights: Path) -> Path:
     key = key_of(find_checkpoint(card, weights).sha256, card.options["model"], version("ctranslate2"))
     folder = cache_dir() / "graphs" / f"words-{key}"
     if not (folder / "model.bin").exists():
-        note(f"Converting {card.options['model']} for transcription, once")
+        note(f"Converting the decoder of {card.options['model']}, once")
         try:
             _convert(card, weights, folder)
         except OSError as error:
