@@ -13,11 +13,12 @@ from avfeat.highlights.filling import fill as fill_up
 from avfeat.highlights.media_facts import SizeChoice
 from avfeat.highlights.speech import Listener
 from avfeat.highlights.writing import SUFFIXES, Output, write_reel
+from avfeat.observer import note
 from avfeat.search.query import Query
 from avfeat.search.results import Moment
 from avfeat.store.failures import Failure
 
-_MOST_SECONDS = 86400
+_SECONDS, _MOST_SECONDS = 60.0, 86400
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,7 @@ def reel(
     inputs: PathLike | Iterable[PathLike] | Iterable[Cut | Moment],
     output: PathLike,
     *,
-    seconds: float = 60.0,
+    seconds: float = _SECONDS,
     shortest: float = 2.0,
     handles: float = 0.25,
     order: str = "time",
@@ -95,6 +96,8 @@ def reel(
     with Sources(threads=usable_cores()) as sources:
         if kind == "cuts":
             cuts = sources.checked(given_cuts(items, audio_track))
+            if seconds != _SECONDS and sum(cut.seconds for cut in cuts) > seconds:
+                note("A cut list is used as it stands, whatever --seconds says. To have cuts chosen, give a query.")
             read = [*(item for item in items if not isinstance(item, Cut | Moment)), *{cut.source for cut in cuts}]
             return Reel(target.path, cuts, write_reel(cuts, target, sources, Listener(sources), read))
         if kind == "scores":

@@ -20,7 +20,7 @@ from avfeat.search.language import check_language
 from avfeat.search.pictures import Pictures
 from avfeat.search.query import Query
 from avfeat.search.scorer import Scorer
-from avfeat.search.seen import GroundingScorer, LikeScorer, PromptScorer
+from avfeat.search.seen import GroundingScorer, LikeScorer, prompt_scorer
 from avfeat.store import Spec, Store
 
 if TYPE_CHECKING:
@@ -107,7 +107,7 @@ class Scorers:
         assert pictures.bank
         if pictures.bank.encoder.languages == "en":
             check_language(prompt, pictures.feature)
-        return PromptScorer(pictures, prompt)
+        return prompt_scorer(pictures, prompt)
 
     def _trained_prompt_scorer(self, prompt: str) -> Scorer:
         from avfeat.datasets.query_features import encoder_for

@@ -31,7 +31,8 @@ def command(as_json: bool, **arguments: Any) -> None:
         if as_json:
             click.echo(json.dumps({"query": query, "moments": [_record(moment) for moment in moments]}))
         elif not moments:
-            printing.say(f'No convincing match for "{query}". --min-score 0 lists the nearest.')
+            advice = "" if arguments["min_score"] == 0 else " --min-score 0 lists the nearest."
+            printing.say(f'No convincing match for "{query}".{advice}')
         else:
             if len(found.by_query) > 1:
                 printing.say(f"{query}:")

@@ -72,6 +72,19 @@ def extraction(command: Any) -> Any:
     return command
 
 
+def _single(name: str, **settings: Any) -> Any:
+    """An option that is refused if repeated. Since --prompt may be, keeping only the last would mislead."""
+
+    def only(context: click.Context, parameter: click.Parameter, values: tuple[str, ...]) -> str | None:
+        if len(values) > 1:
+            raise click.UsageError(
+                f"{name} was given {len(values)} times, and takes one value. Search for each in turn."
+            )
+        return values[0] if values else None
+
+    return click.option(name, multiple=True, callback=only, **settings)
+
+
 def query(command: Any) -> Any:
     """What to look for, in `find`, `score` and `reel`."""
     for option in reversed(
@@ -79,9 +92,9 @@ def query(command: Any) -> Any:
             click.option("--prompt", multiple=True, metavar="TEXT", help="Something seen; repeat it for several."),
             click.option("--prompts", metavar="FILE", help="A file with one prompt per line."),
             click.option("--not", "avoid", multiple=True, metavar="TEXT", help="Something seen to leave out."),
-            click.option("--said", metavar="TEXT", help="Words that someone says."),
-            click.option("--sound", metavar="NAME", help="Something heard, such as applause."),
-            click.option("--like", metavar="IMAGE|VIDEO@TIME", help="A picture or a moment to look like."),
+            _single("--said", metavar="TEXT", help="Words that someone says."),
+            _single("--sound", metavar="NAME", help="Something heard, such as applause."),
+            _single("--like", metavar="IMAGE|VIDEO@TIME", help="A picture or a moment to look like."),
             click.option("--labels", metavar="FILE", help="Spans marked right or wrong (score 0), to learn from."),
             click.option("--run", metavar="RUN", help="Score with a trained run."),
             model_card,

@@ -43,6 +43,9 @@ def command(**arguments: Any) -> None:
         printing.say(f"Passed over {count}, such as {first.video} at {timecode(first.start)}: {reason}.")
     for query in result.unmatched if result.cuts and result.unmatched != ["highlights"] else ():
         printing.say(f"Nothing matches {query!r}.")
+    without_cut = {each.cut.query for each in result.passed_over} - {cut.query for cut in result.cuts}
+    for query in sorted(without_cut - set(result.unmatched)) if result.cuts else ():
+        printing.say(f"No cut shows {query!r}: its matches were passed over.")
     printing.say(_outcome(result, filled=arguments["fill"]))
     printing.summary(
         files=result.files,
@@ -71,6 +74,11 @@ def _print_cuts(result: "Reel") -> None:
 
 
 def _outcome(result: "Reel", filled: bool) -> str:
+    if not result.cuts and result.unmatched == ["highlights"]:
+        return (
+            "The footage is all blank, still, blurred or text, so no reel was written. "
+            "For a talk, --said finds sentences. --fill takes the best footage anyway."
+        )
     if not result.cuts:
         what = "No match gives a usable cut" if result.passed_over else "Nothing matches"
         return f"{what}, so no reel was written. --fill takes the best footage anyway."

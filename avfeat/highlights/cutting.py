@@ -9,15 +9,16 @@ import numpy as np
 from avfeat.highlights.cuts import Cut, Sources
 from avfeat.highlights.flaws import Flaw
 from avfeat.highlights.inspection import Inspection, glance, inspect
-from avfeat.highlights.matches import Matches, is_heard, is_highlight, unwanted_flaws
+from avfeat.highlights.matches import Matches, is_heard, is_highlight, phrase_of, unwanted_flaws
 from avfeat.highlights.repeats import SOUND_SECONDS, Likeness, Shot, likeness
 from avfeat.highlights.speech import CONTEXT_SECONDS, Listener, Speech
 from avfeat.highlights.trimming import Wanted, trim
-from avfeat.subtitles import sentences
+from avfeat.search.words import WordsScorer
+from avfeat.subtitles import join_words, sentences
 
 ACTION_GAP_SECONDS = 6.0  # Two cuts from one shot with less between them would skip a part of one action.
 _MARGIN_SECONDS = 1.25  # is inspected on each side of what is wanted
-_QUOTATION_WORTH = 20.0
+_QUOTATION_WORTH, _PHRASE_WEIGHT = 20.0, 50.0
 _REJECTED_SCORE, _REJECTED_REACH = 0.1, 0.85  # the reach is in clips
 
 
@@ -94,6 +95,9 @@ class Cutter:
         repeats = _likenesses(seen, worth > 0, _rivals(core, takes))
         own_shots = np.isin(seen.shots, seen.shots[kept])
         repeats[own_shots & (repeats == Likeness.ALIKE)] = Likeness.NEW
+        spoken = [word for word in speech.words if core.start <= (word.start + word.end) / 2 <= core.end]
+        if (phrase := phrase_of(core)) and (said := WordsScorer(phrase).span_in(spoken)):
+            worth[seen.during(*said)] *= _PHRASE_WEIGHT  # in case the whole sentence does not fit
         wanted = Wanted(
             worth=worth,
             flawed=flawed & ~kept,
@@ -106,7 +110,9 @@ class Cutter:
             keep=(growing.start, growing.end) if growing else None,
         )
         if span := trim(seen, speech, wanted):
-            return take_of(replace(core, start=span[0], end=span[1]), video, seen)
+            heard = [word for word in spoken if span[0] <= (word.start + word.end) / 2 < span[1]]
+            text = join_words(heard) if core.text and 0 < len(heard) < len(spoken) else core.text
+            return take_of(replace(core, start=span[0], end=span[1], text=text), video, seen)
         matched = worth > 0
         if not growing and (repeats[matched] == Likeness.SAME).any() and not continuing.any():
             self._spoilt.append(Shot(seen, matched))

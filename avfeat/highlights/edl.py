@@ -8,13 +8,9 @@ from fractions import Fraction
 from pathlib import PurePath
 
 from avfeat.highlights.cuts import Cut
-from avfeat.highlights.media_facts import Media, MediaFacts, main_media, one_line
+from avfeat.highlights.media_facts import USUAL_RATES, Media, MediaFacts, main_media, one_line
 from avfeat.media.timecode import Timecode, base_of
 
-_SMPTE_RATES = [
-    *(Fraction(frames * 1000, 1001) for frames in (24, 30, 48, 60)),
-    *map(Fraction, (24, 25, 30, 48, 50, 60)),
-]
 _REEL_LETTERS = 8
 _CHANNELS = {0: "V", 1: "B", 2: "AA/V"}  # B is the picture and channel 1.
 
@@ -22,7 +18,7 @@ _CHANNELS = {0: "V", 1: "B", 2: "AA/V"}  # B is the picture and channel 1.
 def edl_text(cuts: Sequence[Cut], media: Media, title: str) -> str:
     """Each source keeps its own timecode, rate and drop-frame mode, since that is how an editor finds its frames."""
     main = main_media(cuts, media)
-    rate = min(_SMPTE_RATES, key=lambda smpte: abs(smpte - main.rate))
+    rate = min(USUAL_RATES, key=lambda smpte: abs(smpte - main.rate))
     record = Timecode(0, base_of(rate), drop=bool(main.timecode and main.timecode.drop) and base_of(rate) % 30 == 0)
     reels, drop = reel_names(media), record.drop
     lines = [f"TITLE: {one_line(title)} at {float(rate):.5g} fps", _mode(drop)]  # An EDL has no field for its rate.
@@ -65,7 +61,7 @@ def reel_names(media: Media) -> dict[str, str]:
 
 def _source_times(cut: Cut, facts: MediaFacts, record_rate: Fraction) -> tuple[Timecode, Timecode]:
     first, rate = facts.clock.frame_number(cut.start), facts.rate
-    if not facts.timecode and rate not in _SMPTE_RATES:  # With no labels of its own, it is counted at the list's rate.
+    if not facts.timecode and rate not in USUAL_RATES:  # With no labels of its own, it is counted at the list's rate.
         first, rate = math.ceil(first * record_rate / rate), record_rate
     start = (facts.timecode or Timecode(0, base_of(rate))) + first
     return start, start + cut.frames(rate)

@@ -20,6 +20,7 @@ from avfeat.store import Source
 # benchmarks/reel_prompts.py.
 _LIKELY_LOGITS, _SURE_LOGITS = 0.45, 0.75
 _HEARD = re.compile(r"(^|, )(said|sound): ")  # as `str(Query)` writes them
+_SAID = re.compile(r"(?:^|, )said: (.*?)(?:, sound: |, run: |$)")
 _BY_RUN = re.compile(r"(^|, )run: ")
 _BY_EXAMPLE = re.compile(r"(^|, )(like|run): ")
 _LETTERING = re.compile(r"\b(title|text|slide|logo|credit|caption|slate|word|letter|document|screen|chart|diagram)")
@@ -132,6 +133,12 @@ def top_clips(videos: Sequence[Matches], count: int) -> list[np.ndarray]:
 def is_heard(cut: Cut) -> bool:
     """Whether it matched by its sound, so that all of it counts, whatever the picture shows."""
     return bool(cut.text or _HEARD.search(cut.query))
+
+
+def phrase_of(cut: Cut) -> str:
+    """What --said asked for; empty if the cut was found in another way."""
+    found = _SAID.search(cut.query)
+    return found[1].partition(", not ")[0] if found and cut.text else ""
 
 
 def is_highlight(cut: Cut) -> bool:

@@ -15,7 +15,11 @@ from avfeat.media.footage import Footage, FrameClock
 from avfeat.media.selection import streams_of
 from avfeat.media.timecode import Timecode, start_timecode
 
-_LONGEST_SIDE, _SLOWEST, _FASTEST = 1920, 10, 60
+_LONGEST_SIDE, _FASTEST = 1920, 60
+USUAL_RATES = [
+    *(Fraction(frames * 1000, 1001) for frames in (24, 30, 48, 60)),
+    *map(Fraction, (24, 25, 30, 48, 50, 60)),
+]
 _SHAPES = [Fraction(shape) for shape in ("9/16", "3/4", "1", "4/3", "16/9", "12/5")]
 _LARGEST_RATIO_TERM = 32  # 9:16 and 32:9 are shapes; 1280:720 is a size.
 
@@ -82,12 +86,14 @@ def main_media(cuts: Sequence[Cut], media: Media) -> MediaFacts:
 
 
 def playable_rate(rate: Fraction) -> Fraction:
-    """The footage's own rate if it lies between 10 and 60 fps."""
-    if rate < _SLOWEST:
-        return Fraction(30)
+    """The footage's own rate if editing programs and video sites know it, and otherwise one that they do."""
+    if rate in USUAL_RATES:
+        return rate
+    if rate < 30:
+        return Fraction(next((usual for usual in (24, 25) if usual % rate == 0 and 30 % rate), 30))
     if rate > _FASTEST:
         return Fraction(60000, 1001) if rate.denominator == 1001 else Fraction(50 if rate % 25 == 0 else 60)
-    return rate
+    return min(USUAL_RATES, key=lambda usual: abs(usual - rate))
 
 
 @dataclass(frozen=True)

@@ -29,6 +29,7 @@ from avfeat.observer import Progress
 from avfeat.store import Event
 
 _FADE_SAMPLES = SAMPLE_RATE // 200  # 5 ms at each cut, so that the sound does not click
+_AROUND_SECONDS = 8.0  # on each side of a cut, to tell a pause from a quiet recording
 _BATCH, _BATCHES_AHEAD = 8, 3  # of frames and blocks of sound
 _BEFORE_THE_END = 0.002  # seconds; the frame at a cut's very end may belong to the next shot
 _COMMENT = "Cut by avfeat"
@@ -122,7 +123,9 @@ def _frames(footage: Footage, cut: Cut, rate: Fraction, fitter: Fitter) -> Itera
 
 def _sound(footage: Footage, cut: Cut, samples: int, level: bool) -> Iterator[np.ndarray]:
     read, done = partial(footage.sound, cut.start, samples, SAMPLE_RATE), 0
-    for block in levelled(read, SAMPLE_RATE) if level and footage.has_audio else read():
+    around = round(2 * _AROUND_SECONDS * SAMPLE_RATE) + samples
+    read_around = partial(footage.sound, max(cut.start - _AROUND_SECONDS, 0.0), around, SAMPLE_RATE)
+    for block in levelled(read, read_around, SAMPLE_RATE) if level and footage.has_audio else read():
         place = done + np.arange(block.shape[1])
         yield block * np.minimum(np.minimum(place, samples - place) / _FADE_SAMPLES, 1).astype(np.float32)
         done += block.shape[1]

@@ -103,12 +103,22 @@ def _in_step(times: np.ndarray, their_times: np.ndarray) -> bool:
 
 
 def _sounds_agree(one: np.ndarray, other: np.ndarray) -> bool:
-    """Whether the start or the end of one is found in the other. Silence and steady sound agree with anything."""
+    """Whether the start or the end of one is found in the other, and the two then agree wherever they overlap.
+
+    Silence and steady sound agree with anything.
+    """
     length = min(len(one), len(other), SOUND_SECONDS * ENVELOPE_RATE)
     if length < _LEAST_SOUND_SECONDS * ENVELOPE_RATE or _is_steady(one) or _is_steady(other):
         return True
     windows = _standardised(sliding_window_view(other, length))
-    return bool((_products(windows, _standardised(np.stack([one[:length], one[-length:]])))).max() > _SAME_SOUND)
+    for start in (0, len(one) - length):
+        fits = _products(windows, _standardised(one[None, start : start + length]))[:, 0]
+        shift = int(fits.argmax()) - start  # from a place in `one` to the same in `other`
+        first, stop = max(-shift, 0), min(len(one), len(other) - shift)
+        ours, theirs = _standardised(np.stack([one[first:stop], other[first + shift : stop + shift]]))
+        if min(fits.max(), ours @ theirs) > _SAME_SOUND:
+            return True
+    return False
 
 
 def _is_steady(envelope: np.ndarray) -> bool:

@@ -17,6 +17,9 @@ _BETWEEN_SAMPLES_DB = 3.0  # how far a true peak may lie above the samples'
 _SILENT_LUFS, _FAINT_LUFS, _STEADY_LU = -55.0, -45.0, 6.0
 _MOST_CORRECTIONS, _CLOSE_ENOUGH_LU = 3, 0.7
 _MOST_CORRECTION_DB = 12.0
+_PAUSE_LU = 12.0
+
+Read = Callable[[], Iterable[np.ndarray]]
 
 
 @dataclass(frozen=True)
@@ -30,17 +33,26 @@ class Loudness:
         return self.lufs < (_FAINT_LUFS if self.spread < _STEADY_LU else _SILENT_LUFS)
 
 
-def levelled(read: Callable[[], Iterable[np.ndarray]], rate: int) -> Iterator[np.ndarray]:
+def levelled(read: Read, read_around: Read, rate: int) -> Iterator[np.ndarray]:
     """The blocks of (2, n) float32 that `read` gives, at the target loudness. They are read more than once.
 
     One gain serves the whole piece, so its dynamics are kept. Near-silence is never raised, and faint hiss is lowered.
+    `read_around` gives the piece with some of its recording on each side. A steady sound far below that is a pause, and
+    is raised only as far as the recording would be.
     """
     loudness = measure(read(), rate)
     target = min(loudness.lufs, _SILENT_LUFS) if loudness.is_near_silence else TARGET_LUFS
-    gain = first_gain = target - loudness.lufs
+    gain = target - loudness.lufs
+    is_pause = False
+    if gain > _PAUSE_LU and loudness.spread < _STEADY_LU:
+        around = measure(read_around(), rate).lufs
+        if is_pause := around > loudness.lufs + _PAUSE_LU:
+            gain = TARGET_LUFS - around
+    first_gain = gain
     if loudness.peak + gain + _BETWEEN_SAMPLES_DB < _CEILING_DB:
         return (block * np.float32(10 ** (gain / 20)) for block in read())
-    for _ in range(0 if loudness.is_near_silence else _MOST_CORRECTIONS):  # Limiting takes some loudness away.
+    corrections = 0 if loudness.is_near_silence or is_pause else _MOST_CORRECTIONS
+    for _ in range(corrections):  # Limiting takes some loudness away.
         shortfall = TARGET_LUFS - measure(_limited(read(), gain, rate), rate).lufs
         if shortfall < _CLOSE_ENOUGH_LU:
             break

@@ -22,12 +22,13 @@ from avfeat.search.maths import soft_maximum, unit
 _NAME_TEMPLATES = ("a photo of {}",)
 _BANK_TEMPLATES = ("a photo of {}", "{}")
 _SENTENCE_TEMPLATES = ("a photo of {}", "{}", "a video of {}", "a screenshot from a video: {}")
+_SECTIONS_WITH_TEMPLATES = ("everyday", "screens", "people", "no people")
 _MOST_WORDS_IN_A_NAME = 4
 _HUB_SHARPNESS = 40
 _GENERALITY_WEIGHT = 0.35
 _LEAST_GENERALITY = -0.018  # Adjectives make a prompt unusual, but add little to its cosine where it is true.
 _SENTENCE_BIAS = 0.008  # A mean of several templates is nearer to every picture than any one of them is.
-_PROBE_SHARPNESS = 100
+_PROBE_SHARPNESS, _PEOPLE_SHARPNESS = 100, 50
 _WHITENING_RIDGE = 3  # in mean eigenvalues
 _ASKING_COSINE = 0.4
 _QUOTATIONS = (
@@ -82,6 +83,11 @@ class Bank:
         pattern = (clips @ sections["patterns"].T).max(axis=1) - footage - self.calibration.pattern
         return np.max([title, 3 * blank, 3 * pattern, np.zeros_like(title)], axis=0)
 
+    def people(self, clips: np.ndarray) -> np.ndarray:
+        """How much nearer each clip is to scenes with people than to scenes without."""
+        with_them, without = (self.sections[name] for name in ("people", "no people"))
+        return soft_maximum(clips @ with_them.T, _PEOPLE_SHARPNESS) - soft_maximum(clips @ without.T, _PEOPLE_SHARPNESS)
+
     def asks_for_filler(self, prompt: np.ndarray) -> bool:
         """Whether a prompt is nearer to a sentence about screens and text than to any about the world."""
 
@@ -114,7 +120,7 @@ def _embed(encoder: TextEncoder, texts: Sequence[str], templates: Sequence[str])
 
 def _embed_sections(encoder: TextEncoder, sections: dict[str, list[str]]) -> dict[str, np.ndarray]:
     vectors = {
-        name: _embed(encoder, texts, _BANK_TEMPLATES if name in ("everyday", "screens") else ["{}"])
+        name: _embed(encoder, texts, _BANK_TEMPLATES if name in _SECTIONS_WITH_TEMPLATES else ["{}"])
         for name, texts in sections.items()
     }
     quoted = [_QUOTATIONS[n % len(_QUOTATIONS)].format(text) for n, text in enumerate(sections["everyday"][::12])]

@@ -1,5 +1,7 @@
 """Scorers for what is seen: by a text, or by an example."""
 
+import re
+
 import numpy as np
 
 from avfeat.search.maths import sigmoid, unit
@@ -16,6 +18,8 @@ _FILLER_WEIGHT = 2.5
 # The more varied the footage, the better its best accidental match. Variety is the number of the bank's sentences that
 # are some clip's best description; these are the margins that a match needs at four such numbers.
 _VARIETIES, _EXTRA_MARGINS = (5, 35, 60, 300), (-0.012, 0.0, 0.002, 0.022)
+_ANYONE = re.compile(r"(an? |any |some |the )?(people|persons?|humans?)|(some|any)(one|body)")
+_PEOPLE_WEIGHT = 2.0
 _LOGITS_PER_LIKENESS = 20.0
 _LIKENESS_LOST_TO_CONTEXT = 0.1
 
@@ -53,6 +57,19 @@ class PromptScorer(Scorer):
     def min_score_among(self, variety: int) -> float:
         extra = np.interp(np.log(max(variety, 1)), np.log(_VARIETIES), _EXTRA_MARGINS)
         return float(sigmoid(LOGITS_PER_COSINE * extra))
+
+
+class PeopleScorer(PromptScorer):
+    """For a prompt that asks only for people. Wherever there are any, the bank has a better description than that."""
+
+    def margins(self, table: ClipTable) -> np.ndarray:
+        assert self.pictures.bank
+        return _PEOPLE_WEIGHT * self.pictures.bank.people(table.vectors) - _FILLER_WEIGHT * table.filler
+
+
+def prompt_scorer(pictures: Pictures, prompt: str) -> PromptScorer:
+    asks_for_anyone = _ANYONE.fullmatch(" ".join(prompt.casefold().strip(".").split()))
+    return (PeopleScorer if asks_for_anyone else PromptScorer)(pictures, prompt)
 
 
 class GroundingScorer(PromptScorer):

@@ -24,6 +24,10 @@ _MATCH_SIMILARITY, _MIN_SIMILARITY, _PLURAL_SIMILARITY = 0.81, 0.6, 0.95
 # which leaves one edit from 8 letters, two from 14, and then about one in five.
 _UNFORGIVEN_LETTERS = 2.5
 _MAX_PAUSE_SECONDS = 5.0  # Words further apart are not one phrase.
+_BRITISH = re.compile(
+    r"(?<=\w{3})our(?=$|s$|ed$|ing$|ite|ful|hood)|(?<=\w{3})is(?=e[sdr]?$|ing$|ation)|(?<=\w\w[tb])re(?=s?$)|^grey$"
+)
+_AMERICAN = {"our": "or", "is": "iz", "re": "er", "grey": "gray"}
 _ONES = "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen"
 _UNDER_TWENTY = [*_ONES.split(), "seventeen", "eighteen", "nineteen"]
 _TENS = ["", "", "twenty", "thirty", "forty", "fifty", "sixty", "seventy", "eighty", "ninety"]
@@ -57,6 +61,11 @@ class WordsScorer(DigestScorer):
                 during = (video.times[:, 0] < end) & (video.times[:, 1] > start)
                 scores[during] = np.maximum(scores[during], score)
         return result_of(video, scores, moments)
+
+    def span_in(self, words: Sequence[Event]) -> tuple[float, float] | None:
+        """When the phrase itself is said, where these words hold it best."""
+        best = max(self._candidates(words), key=lambda found: found[0], default=None)
+        return (words[best[1]].start, words[best[2] - 1].end) if best else None
 
     def digest(self, video: Video) -> bytes:
         """The transcript's letters, with a space before and after each word."""
@@ -119,11 +128,12 @@ def _whole_sentences(words: Sequence[Event], first: int, stop: int) -> tuple[int
 
 @lru_cache(maxsize=1 << 16)
 def _letters(word: str) -> str:
-    """A word without case, accents or punctuation, and with its numbers spelt out in English."""
+    """A word without case, accents or punctuation, spelt the American way, and with its numbers spelt out."""
     word = unicodedata.normalize("NFKD", word).casefold().replace("%", "percent").replace("&", "and")
     word = re.sub("[\u0300-\u036f]", "", re.sub(r"(?<=\d),(?=\d{3})", "", word))
     word = re.sub(r"\d{1,9}", lambda digits: _spelt(int(digits[0])), re.sub(r"(?<=\d)\.(?=\d)", "point", word))
-    return "".join(character for character in word if unicodedata.category(character)[0] in "LMN")
+    word = "".join(character for character in word if unicodedata.category(character)[0] in "LMN")
+    return _BRITISH.sub(lambda ending: _AMERICAN[ending[0]], word)
 
 
 def _spelt(number: int) -> str:

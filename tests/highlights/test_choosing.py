@@ -122,6 +122,26 @@ def test_without_room_for_the_sentence_the_cut_still_falls_between_words(tmp_pat
         assert not 2.8 < edge < 6.9 or abs((edge - 2.8 + 0.175) % 0.35 - 0.175) < 0.025
 
 
+@pytest.mark.parametrize(("phrase", "spoken_at"), [("w2.8", 2.8), ("w6.3", 6.3)])
+def test_without_room_for_the_sentence_a_quotation_keeps_the_words_asked_for(tmp_path, talk, phrase, spoken_at):
+    moment = {"start": 2.8, "end": 6.9, "score": 1, "text": "all of it", "query": f"said: {phrase}"}
+    scores = write_scores(tmp_path / "s.jsonl", {talk: [0, 1, 1, 1, 0, 0]}, moments=[moment])
+    (cut,) = avfeat.reel(scores, tmp_path / "cuts.csv", seconds=2).cuts
+    assert cut.start <= spoken_at + 0.02 and spoken_at + 0.33 <= cut.end and phrase in cut.text.split()
+
+
+def test_different_sounds_before_a_still_picture_are_no_repeats(tmp_path):
+    def barks(*starts):
+        return sum(tone(30, during=(start, start + 0.3)) for start in starts)
+
+    sound = barks(2.2, 3.0, 4.5, 5.5) + barks(14.2, 15.0, 16.1, 17.0) + barks(26.2, 27.0, 28.5, 29.5)
+    source = write_video(tmp_path / "a.mp4", 30, draw=lambda n: picture(1, 0), audio="aac", sound=[(0, sound)])
+    scores = [0, 0.9, 0.9, 0, 0, 0, 0, 0.85, 0.85, 0, 0, 0, 0, 0.8, 0.8]
+    reel = choose(tmp_path, {source: (scores, "sound: dog")})
+    assert [round(cut.start) for cut in reel.cuts] == [2, 14]
+    assert [each.reason for each in reel.passed_over] == [Reason.REPEAT]
+
+
 def test_without_whisper_cuts_fall_in_pauses(tmp_path, talk, monkeypatch):
     def offline(samples, offset, cores):
         raise AvfeatError("Cannot download the weights.")

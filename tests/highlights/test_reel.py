@@ -5,12 +5,14 @@ import os
 import signal
 import subprocess
 import time
+from fractions import Fraction
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 import avfeat
+from avfeat.highlights.media_facts import playable_rate
 from avfeat.highlights.render import render_preview
 from avfeat.media import synthetic
 from tests.helpers import AVFEAT, SAMPLES, cli, number_of, numbered, sample, tone, write_video
@@ -94,6 +96,13 @@ def test_a_reel_takes_the_shape_of_most_of_its_footage_and_the_larger_of_two_siz
     film(tmp_path / "narrow.mp4", (3, 4), change=lambda pixels: pixels[:, :96])
     (tmp_path / "cuts.csv").write_text("video,start,end\nnarrow.mp4,0,4\nsmall.mp4,0,3\nlarge.mp4,0,2\n")
     assert frames_of(avfeat.reel(tmp_path / "cuts.csv", tmp_path / "reel.mp4").path)[0].shape == (72, 128, 3)
+
+
+@pytest.mark.parametrize(
+    ("own", "usual"), [("25", 25), ("24000/1001", "24000/1001"), ("50/3", 30), ("25/2", 25), ("12", 24), ("120", 60)]
+)
+def test_a_reel_has_a_usual_frame_rate(own, usual):
+    assert playable_rate(Fraction(own)) == Fraction(usual)
 
 
 def test_each_writes_one_file_per_moment_at_its_own_size(tmp_path):

@@ -21,16 +21,31 @@ def lufs(stereo):
     return -0.691 + 10 * np.log10(blocks[blocks > blocks.mean() / 10].mean()) if len(blocks) else -np.inf
 
 
+def sound_of(reel):
+    with av.open(str(reel.path)) as container:
+        return np.concatenate([frame.to_ndarray() for frame in container.decode(audio=0)], axis=1)
+
+
+def test_a_pause_gets_the_gain_of_the_speech_around_it(tmp_path):
+    room = np.random.default_rng(0).normal(0, 0.006, (1, 8 * 48000))
+    sound = room + tone(8, during=(0, 2), level=0.1) + tone(8, during=(6, 8), level=0.1)
+    source = write_video(tmp_path / "a.mov", 8, audio="pcm_f32le", sound=[(0, sound)])
+    heard = sound_of(
+        avfeat.reel([avfeat.Cut("a", str(source), start, start + 2) for start in (0, 3)], tmp_path / "r.mp4")
+    )
+    speech, pause = lufs(heard[:, 2400:93600]), lufs(heard[:, 98400:189600])
+    assert speech == pytest.approx(-16, abs=1)
+    assert speech - pause == pytest.approx(lufs(sound[:, :96000]) - lufs(room), abs=2)
+
+
 def test_cuts_are_levelled_and_near_silence_is_not_raised(tmp_path):
     random = np.random.default_rng(0)
     knocks = random.normal(0, 0.01, (1, 96000)) * (1 + 25 * (np.arange(96000) % 24000 < 100))
     murmur = tone(2, level=0.005) * (np.arange(96000) % 48000 < 20000)
     hiss = random.normal(0, 0.002, (1, 96000))
     sounds = [tone(2, level=0.95), tone(2, level=0.02), knocks, murmur, hiss, np.zeros((1, 96000))]
-    source = write_video(tmp_path / "a.mov", 12, audio="pcm_f32le", sound=[(0, np.concatenate(sounds, axis=1))])
-    reel = avfeat.reel([avfeat.Cut("a", str(source), 2 * n, 2 * n + 2) for n in range(6)], tmp_path / "reel.mp4")
-    with av.open(str(reel.path)) as container:
-        heard = np.concatenate([frame.to_ndarray() for frame in container.decode(audio=0)], axis=1)
+    files = [write_video(tmp_path / f"{n}.mov", 2, audio="pcm_f32le", sound=[(0, x)]) for n, x in enumerate(sounds)]
+    heard = sound_of(avfeat.reel([avfeat.Cut(file.name, str(file), 0, 2) for file in files], tmp_path / "reel.mp4"))
     levels = [lufs(heard[:, n * 96000 + 2400 : (n + 1) * 96000 - 2400]) for n in range(6)]
     assert levels[:4] == pytest.approx([-16] * 4, abs=1)
     assert levels[4:] == [pytest.approx(-55, abs=1.5), -np.inf]

@@ -106,7 +106,7 @@ def test_editors_formats(made):
         """At most one frame late, where the list counts more slowly than the file."""
         return pytest.approx([int(count * kind.fps / rate) for count in counts], abs=int(kind.fps > 60))
 
-    rate = Fraction(60) if kind.fps > 60 else kind.fps
+    rate = 60 if kind.fps > 60 else 30 if kind.fps < 23 else kind.fps  # the timeline's
     items = ElementTree.fromstring(text["xml"]).findall("sequence/media/video/track/clipitem")
     assert expected == source_frames([int(item.findtext("in")) for item in items], rate)
     rate = Fraction(24000, 1001) if kind.fps == 10 else rate

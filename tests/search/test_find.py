@@ -6,6 +6,7 @@ import shutil
 
 import numpy as np
 import pytest
+from matplotlib import cbook
 from PIL import Image, ImageDraw
 
 import avfeat
@@ -54,6 +55,20 @@ def test_a_subject_is_found_from_cut_to_cut_and_a_title_that_names_it_is_not(fil
     assert avfeat.find(films, prompt="a black screen")[0].end < 4.5
     for vague in ("a plant", "green"):
         assert avfeat.find(films / "story.mp4", prompt=vague, min_score=0)[0].start >= 4.4
+
+
+def test_people_are_found_although_the_bank_describes_them_better(films, tmp_path):
+    with cbook.get_sample_data("grace_hopper.jpg") as file:
+        portrait = np.asarray(Image.open(file).resize((256, 300)))
+    inputs = [*films.iterdir(), write_video(tmp_path / "portrait.mp4", 2, 5, draw=lambda n: portrait)]
+    for prompt in ("people", "A person", "someone"):
+        assert {moment.video for moment in avfeat.find(inputs, prompt=prompt)} == {"portrait.mp4"}
+
+
+@pytest.mark.parametrize("option", ["--said", "--sound", "--like"])
+def test_an_option_that_takes_one_value_is_not_silently_repeated(films, option):
+    result = cli("find", films, option, "dog", option, "cat")
+    assert (result.exit_code, f"{option} was given 2 times" in result.stderr) == (2, True)
 
 
 def test_no_match_is_a_normal_result(films):

@@ -57,6 +57,13 @@ def test_other_words_do_not_match(text):
     assert said(text)[0] == []
 
 
+@pytest.mark.parametrize(
+    ("written", "asked"), [("harbor", "harbour"), ("centres", "centers"), ("realized", "realised")]
+)
+def test_british_and_american_spellings_are_the_same(written, asked):
+    assert WordsScorer(asked).score(with_track("words", [Event(0, 1, written)])).moments[0].score == 1
+
+
 def test_times_scores_and_phrases_across_sentences():
     (moment,), scores = said("new website")
     assert (moment.start, moment.end, moment.score, moment.text) == (3.5, 7, 1, SENTENCES[1])
