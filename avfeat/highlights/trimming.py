@@ -26,7 +26,7 @@ _SHORT_SHOT_COST = 4.0  # for a whole shot that is too short to see
 # What an edge costs, by where it lies
 _SHOT_EDGE_BONUS = 0.6
 _TRANSITION_COST = 6.0  # in a fade or a dissolve
-_FAINT_FRAME_COST, _FAINT_SHARE = 3.0, 0.45  # on a frame with less than this share of the match's usual contrast
+_FAINT_FRAME_COST, _FAINT_SHARE = 3.0, 0.45
 _MID_SENTENCE_COST = 30.0
 _PAUSE_DISCOUNT = 10.0  # off that, in a pause between the sentence's words
 _VOICE_COST = 4.0
@@ -123,10 +123,16 @@ def _edge_costs(seen: Inspection, speech: Speech, wanted: Wanted) -> tuple[np.nd
     if wanted.keep:
         start_barred |= edges > wanted.keep[0] + 0.002
         end_barred |= edges < wanted.keep[1] - 0.002
-    contrast = seen.looks[:, 0].mean(axis=3).std(axis=(1, 2))
-    faint = _FAINT_FRAME_COST * (contrast < _FAINT_SHARE * np.median(contrast[wanted.worth > 0]))
+    faint = _FAINT_FRAME_COST * _are_faint(seen, wanted.worth > 0)
     start_costs, end_costs = costs + np.append(faint, 0), costs + np.insert(faint, 0, 0)
     return np.where(start_barred, np.inf, start_costs), np.where(end_barred, np.inf, end_costs)
+
+
+def _are_faint(seen: Inspection, matched: np.ndarray) -> np.ndarray:
+    """Whether each frame is far darker or flatter than the matching ones, as in a fade that was not noticed."""
+    grey = seen.looks[:, 0].mean(axis=3).reshape(len(matched), -1)
+    measures = np.stack([grey.mean(axis=1), grey.std(axis=1)], axis=1)  # brightness and contrast
+    return (measures < _FAINT_SHARE * np.median(measures[matched], axis=0)).any(axis=1)
 
 
 def _speech_costs(seen: Inspection, speech: Speech) -> np.ndarray:
