@@ -10,7 +10,7 @@ from avfeat.backbones.layers import LogMel
 from avfeat.engines.openvino import has_bf16, import_openvino
 
 ov = import_openvino()
-from avfeat.engines.rewrites import convolutions, rewrite, winograd  # noqa: E402
+from avfeat.engines.rewrites import convolutions, rewrite, stems, winograd  # noqa: E402
 from avfeat.engines.rewrites.costs import best_plan  # noqa: E402
 from avfeat.engines.rewrites.nodes import bf16_constant  # noqa: E402
 
@@ -50,6 +50,30 @@ def test_any_tiling_equals_the_direct_convolution(plan, batches, bf16):
         assert np.linalg.norm(found - expected.numpy()) <= 0.25 * np.linalg.norm(expected) + 0.1
     else:
         np.testing.assert_allclose(found, expected, atol=2e-3)
+
+
+@given(st.sampled_from([3, 4, 5, 7]), st.integers(0, 3), st.integers(4, 9), st.sampled_from([4, 8, 9]), st.booleans())
+def test_a_stem_with_paired_columns_equals_the_direct_convolution(taps, padding, pairs, out_channels, in_time):
+    plan = (
+        *[winograd.Axis(4, 3, 1, 1)] * in_time,
+        winograd.Axis(6, 3, 2, 1),
+        winograd.Axis(2 * pairs, taps, 2, padding),
+    )
+    random = np.random.default_rng(0)
+    x = random.normal(size=(2, *(a.length for a in plan), 3)).astype("f")
+    kernel = random.normal(size=(out_channels, 3, *(a.taps for a in plan))).astype("f")
+    given_x = ov.opset13.parameter(list(x.shape), np.float32)
+    assert stems.suits_pairing(kernel, plan)
+    model = ov.Model([stems.paired_convolution(given_x, kernel, plan)], [given_x])
+    expected = getattr(torch, f"conv{len(plan)}d")(
+        torch.from_numpy(x).movedim(-1, 1),
+        torch.from_numpy(kernel),
+        None,
+        [a.stride for a in plan],
+        [a.padding for a in plan],
+    )
+    found = ov.compile_model(model, "CPU", {"INFERENCE_PRECISION_HINT": "f32"})(x)[0]
+    np.testing.assert_allclose(found, expected, atol=1e-4)
 
 
 def test_tiles_are_chosen_by_shape():

@@ -4,6 +4,7 @@ Each is chosen by a layer's shape, never by the network's name, so a user's own 
 the same result as the original layer, up to fp32 rounding.
 
 - `convolutions` replaces convolutions by Winograd's method (`winograd`, `tiling`) where `costs` says that it pays.
+- `stems` gives a first convolution more channels, which bf16 instructions need.
 - `spectra` replaces OpenVINO's slow STFT by an FFT or one matrix product.
 - `tokens` drops the work on tokens that a transformer's output never reads.
 - `half` moves the heavy layers to bf16.

@@ -7,6 +7,7 @@ import openvino.opset13 as ops
 
 from avfeat.engines.rewrites.costs import best_plan
 from avfeat.engines.rewrites.nodes import channels_first, channels_last, constant_input, fp32_constant
+from avfeat.engines.rewrites.stems import paired_convolution, suits_pairing
 from avfeat.engines.rewrites.tiling import tiled_convolution
 from avfeat.engines.rewrites.winograd import Axis
 
@@ -68,6 +69,8 @@ def _replace_convolution(node: Any, layouts: _Layouts, bf16: bool) -> None:
     axes = tuple(Axis(*each) for each in zip(lengths, taps, options["strides"], options["pads_begin"], strict=True))
     if plan := best_plan(axes, batch, in_channels, out_channels, bf16):
         layouts.replace(node, tiled_convolution(layouts.channels_last(x), kernel, plan))
+    elif bf16 and suits_pairing(kernel, axes):
+        node.output(0).replace(paired_convolution(layouts.channels_last(x), kernel, axes).output(0))
     else:
         _drop_idle_taps(node, kernel, axes)
 

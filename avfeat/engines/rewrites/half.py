@@ -15,6 +15,7 @@ import math
 from typing import Any
 
 import openvino.opset13 as ops
+from openvino.utils.node_factory import NodeFactory
 
 from avfeat.engines.rewrites.nodes import BF16, FP32, bf16_constant, is_kept_fp32
 
@@ -87,6 +88,10 @@ def _convert(value: Any, wanted: Any) -> Any:
     source = value.get_node()
     if source.get_type_name() == "Constant" and wanted == BF16:
         return bf16_constant(source.get_data())
+    if source.get_type_name() in ("Reshape", "Transpose") and wanted == BF16 and len(value.get_target_inputs()) == 1:
+        # Converting before them lets it fuse with the arithmetic that made the numbers.
+        inputs = [_convert(source.input_value(0), wanted).output(0), source.input_value(1)]
+        return NodeFactory("opset13").create(source.get_type_name(), inputs, source.get_attributes())
     return ops.convert(value, wanted)
 
 
