@@ -36,6 +36,7 @@ class Resize(Struct, frozen=True):
     squash: bool = False  # scale to short_side high and squash_width wide, whatever the aspect
     squash_width: int = 0  # short_side, if not given
     filter: Literal["bicubic", "bilinear", "area"] = "bicubic"
+    crop_first: bool = False  # Cut off a wide frame's sides before scaling, which is faster and very nearly the same.
 
     def scaled_size(self, width: float | Fraction, height: float | Fraction) -> tuple[int, int]:
         """The width and height to scale a frame of this display size to, before cropping."""
@@ -77,7 +78,9 @@ class Input(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True)
 
     @property
     def resize(self) -> Resize:
-        return Resize(self.short_side, self.crop, self.squash, self.squash_width, self.filter)
+        # Networks of single frames need few of them, and CLIP notices a change of one level in a dark frame.
+        crop_first = self.frames > 1
+        return Resize(self.short_side, self.crop, self.squash, self.squash_width, self.filter, crop_first)
 
     @property
     def modality(self) -> Literal["picture", "sound"]:

@@ -1,11 +1,10 @@
 """Fitting any frame into a reel's: upright, in BT.709, between black bars or cropped to fill."""
 
-from typing import Any
-
 import av
 import numpy as np
 from av.video.reformatter import Colorspace, VideoReformatter
 
+from avfeat.media.cropping import plane_pixels
 from avfeat.media.picture import (
     BT709,
     FULL_RANGE,
@@ -57,8 +56,10 @@ class Fitter:
         canvas = av.VideoFrame(*self.size, "yuv420p")
         shared = min(size[0], self.size[0]), min(size[1], self.size[1])
         for source, target, black, step in zip(frame.planes, canvas.planes, _BLACK, _SUBSAMPLING, strict=True):
-            _pixels(target)[:] = black
-            _pixels(target)[_middle(self.size, shared, step)] = turn.apply(_pixels(source))[_middle(size, shared, step)]
+            plane_pixels(target)[:] = black
+            plane_pixels(target)[_middle(self.size, shared, step)] = turn.apply(plane_pixels(source))[
+                _middle(size, shared, step)
+            ]
         return canvas
 
 
@@ -77,7 +78,3 @@ def _is_plain(frame: av.VideoFrame) -> bool:
     matrix = BT709 if frame.colorspace == UNSPECIFIED and _is_large(frame) else frame.colorspace
     sdr = frame.color_range != FULL_RANGE and not needs_own_conversion(frame)
     return frame.format.name == "yuv420p" and matrix == BT709 and sdr
-
-
-def _pixels(plane: Any) -> np.ndarray:
-    return np.frombuffer(plane, np.uint8).reshape(-1, plane.line_size)[: plane.height, : plane.width]

@@ -14,6 +14,7 @@ from av.video.reformatter import VideoReformatter
 from avfeat.cards import Resize
 from avfeat.errors import VideoError
 from avfeat.media import hdr
+from avfeat.media.cropping import columns_of, strip_for
 
 Scale = Callable[[av.VideoFrame, int, int], np.ndarray]
 _MOST_ASPECT = 64
@@ -105,6 +106,10 @@ class Scaler:
             self._scaled_sizes[key] = resize.scaled_size(*self.display_size(frame))
         width, height = self._scaled_sizes[key]
         left, top = resize.crop_corner(width, height)
+        is_upright = not (self.orientation.transpose or self.orientation.mirror or frame.interlaced_frame)
+        may_crop_first = resize.crop_first and is_upright and not scale
+        if may_crop_first and (strip := strip_for(frame, width, range(left, left + resize.crop))):
+            frame, width, left = columns_of(frame, strip.source), len(strip.scaled), left - strip.scaled.start
         scaled = scale(frame, width, height) if scale else self.rgb(frame, width, height, resize.filter)
         return np.ascontiguousarray(scaled[top : top + resize.crop, left : left + resize.crop])
 
