@@ -2,8 +2,8 @@
 
     python -m benchmarks.reel_prompts VIDEOS... [--part tuning] [--seconds 15] [--cuts]
 
-VIDEOS are those that reel_prompts.toml describes, or a store of them. Settings were chosen with `--part tuning`: the
-first, third and so on of the prompts. The default part is the others.
+VIDEOS are those that reel_prompts.toml describes. Settings were chosen with `--part tuning`. A label was made from the
+middle of a 2 s clip, so where a shot boundary lies between that and the next clip's middle, the label ends there.
 """
 
 import argparse
@@ -17,11 +17,17 @@ import numpy as np
 import avfeat
 
 
-def matching_seconds(cut: avfeat.Cut, places: list[str]) -> float:
+def at_shot_boundary(seconds: float, boundaries: np.ndarray) -> float:
+    near = boundaries[np.abs(boundaries - seconds) < 1]
+    return float(near[np.abs(near - seconds).argmin()]) if len(near) else seconds
+
+
+def matching_seconds(cut: avfeat.Cut, places: list[str], boundaries: dict[str, np.ndarray]) -> float:
     seconds = 0.0
     for name, *spans in map(str.split, places):
         if name in cut.video:
             for start, end in [map(float, span.split("-")) for span in spans] or [(0, math.inf)]:
+                start, end = (at_shot_boundary(edge, boundaries[cut.video]) for edge in (start, end))
                 seconds += max(min(cut.end, end) - max(cut.start, start), 0)
     return seconds
 
@@ -34,9 +40,11 @@ def main() -> None:
     parser.add_argument("--cuts", action="store_true", help="list every cut")
     arguments = parser.parse_args()
     part = slice(0 if arguments.part == "tuning" else 1, None, 2)
-    present = list(tomllib.loads(Path(__file__).with_suffix(".toml").read_text("utf-8")).items())[part]
+    present = list(tomllib.loads(Path(__file__).with_suffix(".toml").read_text("utf-8"))[arguments.part].items())
     absent = tomllib.loads(Path(__file__).with_name("finding.toml").read_text("utf-8"))["absent"][part]
     with tempfile.TemporaryDirectory() as folder, avfeat.observing(avfeat.Observer()):
+        with avfeat.Extractor(features="shots") as extractor:
+            boundaries = {video.id: video.tracks["shots"].times[:, 0] for video in extractor.videos(arguments.videos)}
         reels = {
             prompt: avfeat.reel(arguments.videos, Path(folder, "cuts.csv"), prompt=prompt, seconds=arguments.seconds)
             for prompt in [*dict(present), *absent]
@@ -46,11 +54,11 @@ def main() -> None:
         cuts = reels[prompt].cuts
         if cuts:
             lengths.append(reels[prompt].seconds)
-            matching.append(sum(matching_seconds(cut, places) for cut in cuts))
+            matching.append(sum(matching_seconds(cut, places, boundaries) for cut in cuts))
         if arguments.cuts:
             print(prompt)
             for cut in cuts:
-                share = matching_seconds(cut, places) / cut.seconds
+                share = matching_seconds(cut, places, boundaries) / cut.seconds
                 print(f"    {cut.video} {cut.start:.1f} to {cut.end:.1f} s, score {cut.score:.2f}: {share:.0%}")
     print(f"Present subjects: {len(lengths)} of {len(present)} give a reel, {sum(lengths):.0f} s in all")
     print(f"  {sum(matching) / sum(lengths):.1%} of that matches; {np.mean(np.divide(matching, lengths)):.1%} per reel")

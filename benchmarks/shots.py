@@ -93,7 +93,7 @@ def main() -> None:
     truth = defaultdict(list)
     with (arguments.folder / "boundaries.csv").open() as file:
         for row in csv.DictReader(file):
-            truth[arguments.folder.absolute() / row["video"]].append((int(row["first_frame"]), int(row["last_frame"])))
+            truth[arguments.folder.resolve() / row["video"]].append((int(row["first_frame"]), int(row["last_frame"])))
     found, seconds = run_both(list(truth), arguments.repeats)
     print("| Tool | F1, first halves | F1, second halves | F1, all |\n|---|---|---|---|")
     for tool, boundaries in found.items():
@@ -105,7 +105,7 @@ def main() -> None:
         print(f"| {tool} | {f1(first)} | {f1(second)} | {f1(first + second)} |")
     print_speed("The labelled videos", seconds)
     for path in arguments.also:
-        print_speed(path.name, run_both([path.absolute()], arguments.repeats)[1])
+        print_speed(path.name, run_both([path.resolve()], arguments.repeats)[1])
 
 
 if __name__ == "__main__":

@@ -19,6 +19,7 @@ from avfeat.store import Source
 # How far above find's default --min-score a match is likely to be right, and sure to be. Chosen on the tuning part of
 # benchmarks/reel_prompts.py.
 _LIKELY_LOGITS, _SURE_LOGITS = 0.45, 0.75
+_SHARE_OF_BEST = 0.85  # A sure match also scores this share of its prompt's best.
 _HEARD = re.compile(r"(^|, )(said|sound): ")  # as `str(Query)` writes them
 _SAID = re.compile(r"(?:^|, )said: (.*?)(?:, sound: |, run: |$)")
 _BY_RUN = re.compile(r"(^|, )run: ")
@@ -107,10 +108,12 @@ def without_doubtful(videos: Sequence[Matches], min_score: float) -> tuple[list[
     """
     likely, sure = sigmoid(logit(min_score) + np.array([_LIKELY_LOGITS, _SURE_LOGITS]))
     moments = [each for video in videos for each in video.moments]
-    has_sure = {each.query for each in moments if each.score >= sure}
+    found = (each for each in moments if each.score < 1)  # Those that the user has kept score 1, and set no standard.
+    best = {each.query: each.score for each in sorted(found, key=lambda moment: moment.score)}
 
     def is_doubtful(moment: Moment) -> bool:
-        return moment.score < (sure if moment.query in has_sure else likely)
+        top = best.get(moment.query, 1.0)
+        return moment.score < (max(sure, _SHARE_OF_BEST * top) if top >= sure else likely)
 
     kept = [replace(video, moments=list(filterfalse(is_doubtful, video.moments))) for video in videos]
     return kept, sorted(map(Cut.of, filter(is_doubtful, moments)), key=lambda cut: -cut.score)

@@ -242,11 +242,11 @@ def matches_of(source, scores, query="dogs", vectors=None):
 
 
 def test_a_prompt_keeps_its_sure_matches_or_else_its_likely_ones(tmp_path):
-    # Over a --min-score of 0.5, likely begins at 0.61 and sure at 0.68.
-    scores = {"dogs": [0.9, 0, 0.65, 0, 0.7], "cats": [0.65, 0, 0.55], "owls": [0.6]}
+    # Over a --min-score of 0.5, likely begins at 0.61 and sure at 0.68, or at 0.85 of the best that was not marked.
+    scores = {"dogs": [0.75, 0, 0.66, 0, 0.7], "cats": [0.65, 0, 0.55], "owls": [0.6], "bats": [1, 0, 0.9, 0, 0.72]}
     kept, doubtful = without_doubtful([matches_of(tmp_path / name, own, name) for name, own in scores.items()], 0.5)
-    assert [[moment.score for moment in video.moments] for video in kept] == [[0.9, 0.7], [0.65], []]
-    assert [(cut.query, cut.score) for cut in doubtful] == [("dogs", 0.65), ("owls", 0.6), ("cats", 0.55)]
+    assert [[moment.score for moment in video.moments] for video in kept] == [[0.75, 0.7], [0.65], [], [1, 0.9]]
+    assert [cut.score for cut in doubtful] == [0.72, 0.66, 0.6, 0.55]
 
 
 def test_repeats_that_the_features_show_are_hardly_decoded(tmp_path, monkeypatch):
