@@ -1,6 +1,6 @@
 """How much of a prompt's reel matches the prompt.
 
-    python -m benchmarks.reel_prompts VIDEOS... [--part tuning] [--seconds 15] [--cuts]
+    python -m benchmarks.reel_prompts VIDEOS... [--part tuning] [--seconds 15] [--features NAME] [--cuts]
 
 VIDEOS are those that reel_prompts.toml describes. Settings were chosen with `--part tuning`. A label was made from the
 middle of a 2 s clip, so where a shot boundary lies between that and the next clip's middle, the label ends there.
@@ -37,6 +37,7 @@ def main() -> None:
     parser.add_argument("videos", type=Path, nargs="+")
     parser.add_argument("--part", choices=["tuning", "reported"], default="reported")
     parser.add_argument("--seconds", type=float, default=15)
+    parser.add_argument("--features", help="another picture model")
     parser.add_argument("--cuts", action="store_true", help="list every cut")
     arguments = parser.parse_args()
     part = slice(0 if arguments.part == "tuning" else 1, None, 2)
@@ -45,8 +46,9 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder, avfeat.observing(avfeat.Observer()):
         with avfeat.Extractor(features="shots") as extractor:
             boundaries = {video.id: video.tracks["shots"].times[:, 0] for video in extractor.videos(arguments.videos)}
+        options = {"seconds": arguments.seconds, "features": arguments.features}
         reels = {
-            prompt: avfeat.reel(arguments.videos, Path(folder, "cuts.csv"), prompt=prompt, seconds=arguments.seconds)
+            prompt: avfeat.reel(arguments.videos, Path(folder, "cuts.csv"), prompt=prompt, **options)
             for prompt in [*dict(present), *absent]
         }
     lengths, matching = [], []
