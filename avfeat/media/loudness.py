@@ -17,7 +17,7 @@ _BETWEEN_SAMPLES_DB = 3.0  # how far a true peak may lie above the samples'
 _SILENT_LUFS, _FAINT_LUFS, _STEADY_LU = -55.0, -45.0, 6.0
 _MOST_CORRECTIONS, _CLOSE_ENOUGH_LU = 3, 0.7
 _MOST_CORRECTION_DB = 12.0
-_PAUSE_LU = 12.0
+_PAUSE_LU = 20.0  # Room tone lies further than this below speech, and a quiet scene seldom does.
 
 Read = Callable[[], Iterable[np.ndarray]]
 

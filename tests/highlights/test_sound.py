@@ -28,7 +28,7 @@ def sound_of(reel):
 
 def test_a_pause_gets_the_gain_of_the_speech_around_it(tmp_path):
     room = np.random.default_rng(0).normal(0, 0.006, (1, 8 * 48000))
-    sound = room + tone(8, during=(0, 2), level=0.1) + tone(8, during=(6, 8), level=0.1)
+    sound = room + tone(8, during=(0, 2), level=0.2) + tone(8, during=(6, 8), level=0.2)
     source = write_video(tmp_path / "a.mov", 8, audio="pcm_f32le", sound=[(0, sound)])
     heard = sound_of(
         avfeat.reel([avfeat.Cut("a", str(source), start, start + 2) for start in (0, 3)], tmp_path / "r.mp4")
