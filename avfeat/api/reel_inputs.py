@@ -20,6 +20,7 @@ from avfeat.highlights.speech import StoredWords, no_stored_words
 from avfeat.highlights.writing import Output
 from avfeat.search.feedback import Feedback
 from avfeat.search.maths import unit
+from avfeat.search.pictures import Pictures
 from avfeat.search.query import Query
 from avfeat.search.results import Moment
 from avfeat.storage import Location, locate
@@ -28,6 +29,7 @@ from avfeat.store.failures import Failure
 
 _CANDIDATE_CLIPS_PER_SECOND = 20  # of the reel, from a scores file that names no moments
 _MOST_VECTORS = 100_000  # are kept in memory: about 55 hours of footage, and 0.1 GB
+_SURE_FILLER = 0.012  # About this much makes the highlight scorer reject a clip.
 
 
 @dataclass(frozen=True)
@@ -95,11 +97,9 @@ def from_search(
         tracks = [spec.preprocessing.get("audio_track") for spec in store.specs.values()]
         stored_track = next(filter(None, tracks), None)
         audio_track = audio_track or stored_track
-    kept = _Vectors(search.scorer.pictures.feature if search.scorer.pictures else None)
-    videos = {
-        result.video: Matches.of(result, audio_track, kept.by_video.pop(result.video, None))
-        for result in search.results(ids, on_read=kept.add)
-    }
+    features = _KeptFeatures(search.scorer.pictures)
+    results = search.results(ids, on_read=features.keep)
+    videos = {result.video: features.added_to(Matches.of(result, audio_track)) for result in results}
     for scorer in search.scorer.queries.values():
         for video, marks in scorer.marks.items() if isinstance(scorer, Feedback) else ():
             if video in videos:
@@ -126,17 +126,24 @@ def from_search(
     )
 
 
-class _Vectors:
+class _KeptFeatures:
     """The picture features of the videos that are read first."""
 
-    def __init__(self, feature: str | None) -> None:
-        self.by_video: dict[str, np.ndarray] = {}
-        self._feature, self._room = feature, _MOST_VECTORS
+    def __init__(self, pictures: Pictures | None) -> None:
+        self._pictures, self._room = pictures, _MOST_VECTORS
+        self._vectors: dict[str, np.ndarray] = {}
 
-    def add(self, video: Video) -> None:
-        if self._feature in video.features and len(video.times) <= self._room:
-            self.by_video[video.id] = unit(video.features[self._feature]).astype(np.float16)
+    def keep(self, video: Video) -> None:
+        if self._pictures and self._pictures.feature in video.features and len(video.times) <= self._room:
+            self._vectors[video.id] = unit(video.features[self._pictures.feature])
             self._room -= len(video.times)
+
+    def added_to(self, video: Matches) -> Matches:
+        if (vectors := self._vectors.pop(video.video, None)) is None:
+            return video
+        bank = self._pictures and self._pictures.bank
+        titles = bank.filler(vectors) > _SURE_FILLER if bank else None
+        return replace(video, vectors=vectors.astype(np.float16), titles=titles)
 
 
 def _footage_among(paths: Mapping[str, Location], items: Sequence[Any], output: Output) -> list[str]:

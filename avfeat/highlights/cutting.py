@@ -13,13 +13,14 @@ from avfeat.highlights.matches import Matches, is_heard, is_highlight, phrase_of
 from avfeat.highlights.repeats import SOUND_SECONDS, Likeness, Shot, likeness
 from avfeat.highlights.speech import CONTEXT_SECONDS, Listener, Speech
 from avfeat.highlights.trimming import Wanted, trim
+from avfeat.search.results import MATCH
 from avfeat.search.words import WordsScorer
 from avfeat.subtitles import join_words, sentences
 
 ACTION_GAP_SECONDS = 6.0  # Two cuts from one shot with less between them would skip a part of one action.
 _MARGIN_SECONDS = 1.25  # is inspected on each side of what is wanted
 _QUOTATION_WORTH, _PHRASE_WEIGHT = 20.0, 50.0
-_REJECTED_SCORE, _REJECTED_REACH = 0.1, 0.85  # the reach is in clips
+_REJECTED_SCORE = 0.1
 
 
 class Reason(StrEnum):
@@ -161,13 +162,19 @@ def _worth(video: Matches, core: Cut, seen: Inspection, any_shot: bool) -> np.nd
 
 
 def _beside_rejected(video: Matches, core: Cut, seen: Inspection) -> np.ndarray:
-    """The frames around a clip that the highlight scorer rejected: its title or blur may last until the next clip's."""
+    """The frames around a clip that its scorer rejected: its title or blur may last until the next clip's frame."""
     near = np.zeros(len(seen.flaws), bool)
-    for clip in video.clips_in(seen.edges[0], seen.edges[-1]) if is_highlight(core) else ():
-        if video.scores[clip] < _REJECTED_SCORE:
-            middle, reach = video.middles[clip], _REJECTED_REACH * np.ptp(video.times[clip])
-            own_shot = seen.shots == np.searchsorted(seen.boundaries, middle - 1e-4)
-            near |= own_shot & seen.during(middle - reach, middle + reach)
+    for clip in video.clips_in(seen.edges[0], seen.edges[-1]):
+        # A title that matches was asked for.
+        is_title = video.titles is not None and video.titles[clip] and video.scores[clip] < MATCH
+        if (is_title and Flaw.TITLE in unwanted_flaws(core)) or (
+            is_highlight(core) and video.scores[clip] < _REJECTED_SCORE
+        ):
+            middle, reach = video.middles[clip], np.ptp(video.times[clip])
+            # A frame in a fade or a dissolve shows the shots on both sides of it.
+            start, end = next((span for span in seen.transitions if span[0] <= middle <= span[1]), (middle, middle))
+            first, last = np.searchsorted(seen.boundaries, [start - 1e-4, end - 1e-4])
+            near |= (first <= seen.shots) & (seen.shots <= last) & seen.during(middle - reach, middle + reach)
     return near
 
 

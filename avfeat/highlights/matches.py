@@ -41,11 +41,12 @@ class Matches:
     audio_track: int | None = None
     rejected: Sequence[tuple[float, float]] = ()  # spans that the user marked as wrong
     vectors: np.ndarray | None = None  # (clips, width) picture features of unit length, if they are at hand
+    titles: np.ndarray | None = None  # (clips,) bool: whether those show a title or a blank frame
 
     @classmethod
-    def of(cls, result: Result, audio_track: int | None, vectors: np.ndarray | None = None) -> "Matches":
-        facts = result.video, result.source, result.fingerprint, result.times, result.scores, result.moments
-        return cls(*facts, audio_track, vectors=vectors)
+    def of(cls, result: Result, audio_track: int | None) -> "Matches":
+        times, moments = result.times, result.moments
+        return cls(result.video, result.source, result.fingerprint, times, result.scores, moments, audio_track)
 
     @cached_property
     def length(self) -> float:

@@ -1,5 +1,6 @@
 """Which footage makes a reel, and where its cuts fall."""
 
+from dataclasses import replace
 from itertools import pairwise
 
 import av
@@ -247,6 +248,15 @@ def test_a_prompt_keeps_its_sure_matches_or_else_its_likely_ones(tmp_path):
     kept, doubtful = without_doubtful([matches_of(tmp_path / name, own, name) for name, own in scores.items()], 0.5)
     assert [[moment.score for moment in video.moments] for video in kept] == [[0.75, 0.7], [0.65], [], [1, 0.9]]
     assert [cut.score for cut in doubtful] == [0.72, 0.66, 0.6, 0.55]
+
+
+def test_a_cut_keeps_clear_of_a_title_that_only_the_features_show(tmp_path):
+    """The frames at 1 s and 7 s show a title over the picture, which may last until 3 s and begin after 5 s."""
+    video = matches_of(film(tmp_path / "a.mp4", (1, 8)), [0, 0.9, 0.9, 0])
+    with Sources() as sources:
+        chooser = choosing.Chooser(Cutter(sources, Listener(sources), 0), sources, seconds=30, shortest=1)
+        chooser.choose([replace(video, titles=np.array([True, False, False, True]))])
+    assert [(take.cut.start, take.cut.end) for take in chooser.takes] == [pytest.approx((3, 5), abs=0.05)]
 
 
 def test_repeats_that_the_features_show_are_hardly_decoded(tmp_path, monkeypatch):
