@@ -15,7 +15,7 @@ from avfeat.observer import note
 from avfeat.search.bank import Bank
 from avfeat.search.calibration import calibration_for
 from avfeat.search.combined import AllOf, AnyOf, Without
-from avfeat.search.highlights import HighlightScorer
+from avfeat.search.highlights import MEASURES, HighlightScorer
 from avfeat.search.language import check_language
 from avfeat.search.pictures import Pictures
 from avfeat.search.query import Query
@@ -161,15 +161,15 @@ class Scorers:
         has_pictures = any(map(_describes_pictures, on_clips.values()))
         imported = any(spec.imported for spec in on_clips.values())
         looks = bool(self._text_feature) or not (has_pictures or imported)
-        quality = store is None or _can_have(store, "quality")
-        if not quality and not imported:
-            note("Dark and blurred footage is told more surely with the feature `quality`. Extract it into the store.")
+        measures = [name for name in MEASURES if store is None or _can_have(store, name)]
+        if (lacking := [name for name in MEASURES if name not in measures]) and not imported:
+            note(f"Highlights are chosen better if you extract `--features {','.join(lacking)}` into the store.")
         activations = [name for name in on_clips if not name.startswith(("clip", "hf:", "whisper"))]
         return HighlightScorer(
             self.pictures(for_text=True) if looks else None,
             picture_features=[name for name in activations if on_clips[name].modality == "picture"],
             sound_features=[name for name in activations if on_clips[name].modality == "sound"],
-            quality=quality,
+            measures=measures,
         )
 
 

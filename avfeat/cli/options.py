@@ -50,7 +50,7 @@ def extraction(command: Any) -> Any:
         [
             pipeline,
             features(
-                "clip, slowfast, resnet3d34, resnet3d18, panns, whisper, shots, words, sounds, quality, "
+                "clip, slowfast, resnet3d34, resnet3d18, panns, whisper, shots, words, sounds, quality, volume, "
                 "hf:OWNER/NAME, clip:MODEL/TAG, or a card's .toml file."
             ),
             weights,

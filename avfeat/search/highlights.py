@@ -10,7 +10,10 @@ from avfeat.search.moments import spans_of
 from avfeat.search.pictures import Pictures
 from avfeat.search.results import Result
 from avfeat.search.scorer import Scorer, moment_of, result_of
+from avfeat.search.volume import InScene, in_scene
 from avfeat.store import Events, Rows, Video
+
+MEASURES = ("quality", "volume")  # tracks that need no network, and are computed where a store lacks them
 
 # Every weight is in logits. Ordinary usable footage scores a little over 0.5.
 _ORDINARY = 0.6
@@ -28,24 +31,31 @@ _SOUNDS = {
     **dict.fromkeys(["Speech", "Child speech, kid speaking", "Conversation"], 0.3),
 }
 _REACTION_SECONDS = 2.0  # A crowd reacts to what has just happened.
+_LOUDER, _MOST_LOUDER = 0.05, 12.0  # per dB above the scene's usual volume, and the most dB that count
+_DEAD_AIR_SHARE = 0.4  # of its score is left. That is no match, but no flaw either that a cut must keep clear of.
 
 
 class HighlightScorer(Scorer):
-    """Uses whichever of these a video has: an image-text model, other networks' features, `quality` and `sounds`."""
+    """Uses whichever a video has of an image-text model, other networks' features, and the optional tracks."""
 
-    optional_tracks = ("shots", "sounds", "quality")
+    optional_tracks = ("shots", "sounds", *MEASURES)
     most_seconds = 8.0
 
     def __init__(
-        self, pictures: Pictures | None, picture_features: Sequence[str], sound_features: Sequence[str], quality: bool
+        self,
+        pictures: Pictures | None,
+        picture_features: Sequence[str],
+        sound_features: Sequence[str],
+        measures: Sequence[str] = (),
     ) -> None:
-        """The two lists name features whose size says how much is going on, as a classifier's activations do."""
+        """The two lists name features whose size says how much is going on, as a classifier's activations do.
+
+        `measures` are those of `MEASURES` that every video should be given.
+        """
         self.pictures, self.picture_features, self.sound_features = pictures, picture_features, sound_features
-        self.tracks = (*picture_features, *sound_features)
+        self.tracks = (*picture_features, *sound_features, *measures)
         if pictures:
             self.tracks += (pictures.feature,)
-        if quality:
-            self.tracks += ("quality",)
 
     def score(self, video: Video) -> Result:
         logits = _ORDINARY + self._activity(video) + _reactions(video) - _REJECTED * video.damaged
@@ -58,8 +68,20 @@ class HighlightScorer(Scorer):
             if not quality:
                 logits -= _REJECTED * _held(clips)
         scores = sigmoid(logits)
+        if scene := self._in_scene(video, quality):
+            scores = sigmoid(logits + _raised_volume(scene)) * (1 - (1 - _DEAD_AIR_SHARE) * _dead_air(scene))
         moments = [moment_of(video, *span) for span in spans_of(video, scores, self.most_seconds)]
         return result_of(video, scores, moments)
+
+    def _in_scene(self, video: Video, quality: dict[str, np.ndarray]) -> InScene | None:
+        volume, count = video.own_tracks.get("volume"), len(video.times)
+        if not isinstance(volume, Rows) or not len(volume):
+            return None
+        motion = quality.get("motion", np.zeros(count))
+        if not self.pictures:  # Then all counts as one scene.
+            return in_scene(volume, video.times, motion, np.ones((count, 1)), alike=1.0)
+        clips = unit(video.features[self.pictures.feature])
+        return in_scene(volume, video.times, motion, clips, self.pictures.calibration.alike)
 
     def _activity(self, video: Video) -> np.ndarray:
         """The part that needs features alone: strong activations, near the middle of the video."""
@@ -122,6 +144,17 @@ def _faults(quality: dict[str, np.ndarray]) -> np.ndarray:
 def _motion(quality: dict[str, np.ndarray], times: np.ndarray) -> np.ndarray:
     motion = np.clip(quality["motion"], _ORDINARY_MOTION / 4, _MOST_MOTION)
     return smooth(_MOTION * np.log2(motion / _ORDINARY_MOTION), times, 1.0)
+
+
+def _raised_volume(scene: InScene) -> np.ndarray:
+    """For a loud clip, and for the one before it, which may hold what was cheered."""
+    louder = np.clip(scene.decibels, 0, _MOST_LOUDER)
+    return _LOUDER * np.maximum(louder, np.append(louder[1:], 0))
+
+
+def _dead_air(scene: InScene) -> np.ndarray:
+    """From 0 to 1 for a clip that is far quieter than its scene, unless far more moves in it."""
+    return _ramp(scene.decibels, fine=-14, bad=-22) * _ramp(scene.motion, fine=3.0, bad=2.0)
 
 
 def _reactions(video: Video) -> np.ndarray:
