@@ -24,7 +24,7 @@ _THREE_DIGITS_AFTER_A_MARK = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
 # 1 200, 1,200.5 or 1.200,5. The group that matches is the thousands mark.
 _WITH_THOUSANDS = re.compile(r"[1-9]\d{0,2}(?:( )\d{3}(?:[.,]\d+)?|(,)\d{3}\.\d+|(\.)\d{3},\d+)")
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")
-_DELIMITERS = ",;\t|"
+DELIMITERS = ",;\t|"
 _MOST_TITLE_LINES = 20
 
 
@@ -92,8 +92,11 @@ def read_table(path: Path, headers: Sequence[Sequence[str]], text: str | None = 
     header = find_header(path, text, headers)
     if not header.spaced:  # The csv module takes a quote for one only if it begins the cell.
         text = re.sub(rf'(?m)(^|{re.escape(header.delimiter)}) +"(?!")', r'\1"', text)
-    rows = []
+    rows, lines, before = [], text.split("\n"), 0
     for line, cells in _records(path, text, header.delimiter, header.spaced):
+        if line > before + 1:
+            _check_quotes(lines[before:line], header, f"{path}, line {before + 1}")
+        before = line
         if line > header.lines and (row := _row(header, cells, path, line)):
             rows.append(row)
     return rows
@@ -101,7 +104,7 @@ def read_table(path: Path, headers: Sequence[Sequence[str]], text: str | None = 
 
 def find_header(path: Path, text: str, headers: Sequence[Sequence[str]]) -> Header:
     """How the file at `path`, which holds `text`, lays out its columns."""
-    for delimiter in _DELIMITERS:
+    for delimiter in DELIMITERS:
         for line, cells in islice(_records(path, text, delimiter, spaced=False), _MOST_TITLE_LINES):
             columns = [_column_name(cell) for cell in cells]
             if not any(set(header) <= set(columns) for header in headers):
@@ -130,6 +133,14 @@ def _records(path: Path, text: str, delimiter: str, spaced: bool) -> Iterator[tu
             yield reader.line_num, cells
     except csv.Error as error:
         raise AvfeatError(f"{path}, line {reader.line_num}: {error}. Is a quote left open?") from error
+
+
+def _check_quotes(lines: list[str], header: Header, where: str) -> None:
+    """A record of several lines must be quoted properly, or else a stray quote has swallowed the rows after it."""
+    try:
+        list(csv.reader(lines, delimiter=header.delimiter, skipinitialspace=header.spaced, strict=True))
+    except csv.Error:
+        raise AvfeatError(f"{where}: a quote is left open. Close it, or remove it.") from None
 
 
 def _column_name(cell: str) -> str:

@@ -16,7 +16,8 @@ from avfeat.errors import AvfeatError, UsageError, choose, some
 from avfeat.files import PathLike, holds_other_files, write_json, writing
 from avfeat.observer import Progress
 from avfeat.storage import StorageError, locate
-from avfeat.store import Store, Video, open_store
+from avfeat.store import Source, Store, Video, open_store
+from avfeat.store.sources import SourceError, check_source
 
 LAYOUTS = (*USUAL_LAYOUTS, "parquet", "srt", "vtt")
 
@@ -28,7 +29,7 @@ class Export:
     queries: int = 0
     advice: list[str] = field(default_factory=list)  # such as the settings to change in the other project
     failed: dict[str, str] = field(default_factory=dict)  # id to cause, of the videos that were left out
-    missing: list[str] = field(default_factory=list)  # videos whose files are gone; their features were written
+    missing: list[str] = field(default_factory=list)  # videos whose files are gone or changed; they were written
 
 
 def export(
@@ -57,7 +58,7 @@ def export(
     else:
         result = _as_subtitles(opened, root, "srt" if layout == "srt" else "vtt")
     result.failed.update({f"shard {name}": reason for name, reason in opened.unreadable_shards.items()})
-    result.missing.extend(entry.id for entry in opened.entries() if _is_gone(entry.source.path))
+    result.missing.extend(entry.id for entry in opened.entries() if _is_gone_or_changed(entry.source))
     return result
 
 
@@ -93,8 +94,10 @@ def _as_tables(store: Store, root: Path, names: list[str]) -> Export:
     with _staging(root) as folder:
         videos = _with_progress(chain(store.scan(names), partial), len(store))
         count = write_tables(videos, {name: store.specs[name] for name in names}, folder.root)
-    advice = f"{len(lacking)} videos lack some tracks ({some(lacking, 3)}). videos.parquet lists those that each has."
-    return Export(root, count, advice=[advice] if lacking else [])
+        advice = _left_over(root, folder.root, ".parquet")
+    if lacking:
+        advice.append(f"Some tracks are lacking for {some(lacking, 3)}. videos.parquet lists those that each has.")
+    return Export(root, count, advice=advice)
 
 
 def _as_subtitles(store: Store, root: Path, format: Literal["srt", "vtt"]) -> Export:
@@ -103,10 +106,17 @@ def _as_subtitles(store: Store, root: Path, format: Literal["srt", "vtt"]) -> Ex
     ids = list(store)
     with _staging(root) as folder:
         count = exporting.write_subtitles(_with_all(store, ids, [exporting.WORDS], folder.failed), ids, format, folder)
-        advice = folder.list_shortened()
+        advice = [*folder.list_shortened(), *_left_over(root, folder.root, f".{format}")]
     if silent := len(ids) - count - len(folder.failed):
         advice.append(f"Nothing is said in the other {silent}.")
     return Export(root, count, advice=advice, failed=folder.failed)
+
+
+def _left_over(root: Path, staged: Path, suffix: str) -> list[str]:
+    """A warning about files that could be taken for a part of this export."""
+    earlier = (path.relative_to(root) for path in root.rglob(f"*{suffix}") if not path.is_relative_to(staged))
+    left = sorted(path for path in earlier if not (staged / path).exists())
+    return [f"Left from before, and no part of this export: {some(left)}."] if left else []
 
 
 def _with_all(store: Store, videos: Sequence[str], names: list[str], failed: dict[str, str]) -> Iterator[Video]:
@@ -127,12 +137,13 @@ def _with_progress(videos: Iterable[Video], total: int) -> Iterator[Video]:
             progress.update(done, f"{done}/{total} videos")
 
 
-def _is_gone(source: str) -> bool:
-    """Imported features never had a file."""
+def _is_gone_or_changed(source: Source) -> bool:
     try:
-        return bool(source) and not locate(source).stat()
-    except (OSError, StorageError):
+        if source.path:  # Imported features never had a file.
+            check_source(source, quick=True)
+    except (SourceError, StorageError):
         return True
+    return False
 
 
 @contextmanager

@@ -1,8 +1,11 @@
 """Keeping a store in step with a changing archive: the `avfeat store` commands."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import TYPE_CHECKING
+from unicodedata import normalize
 
 from avfeat.errors import AvfeatError, Cancelled, UsageError, counted, some
 from avfeat.files import PathLike, as_list
@@ -11,7 +14,7 @@ from avfeat.storage import Location, Url, locate
 from avfeat.store import Store, open_store
 from avfeat.store.commits import inspect
 from avfeat.store.compaction import Compaction, compact_store
-from avfeat.store.failures import forget_failures_of_deleted_files, read_failures
+from avfeat.store.failures import forget_failure, forget_failures_of_deleted_files, read_failures
 from avfeat.store.merging import Merge, merge_stores
 from avfeat.store.removal import remove_videos
 from avfeat.store.syncing import SyncPlan, plan_sync
@@ -98,6 +101,8 @@ def sync(
     }
     removed = remove_videos(opened.path, gone, only_from=gone) if gone else []
     forget_failures_of_deleted_files(opened.path)
+    for video in read_failures(opened.path).keys() - plan.files.keys() if listed else ():
+        forget_failure(opened.path, video)
     return Sync(opened.path, result, removed, out_of_reach=plan.out_of_reach, elsewhere=plan.elsewhere)
 
 
@@ -120,9 +125,9 @@ def remove(store: PathLike | Url, ids: str | Iterable[str], *, yes: Consent = Fa
 
 def compact(store: PathLike | Url) -> Compaction:
     """Erase removed and replaced videos from the store's files and from this user's cache, and join small shards."""
-    from avfeat.extraction.cache import erase
+    from avfeat.extraction.cache import Eraser
 
-    return compact_store(open_store(store).path, erase)
+    return compact_store(open_store(store).path, Eraser())
 
 
 def merge(stores: PathLike | Url | Iterable[PathLike | Url], output: PathLike | Url) -> Merge:
@@ -143,20 +148,35 @@ def _find(store: Store, names: list[str]) -> list[str]:
     """The ids that `names` mean, including those known only as failures, labels or staged features."""
     if not names:
         raise UsageError("Name at least one video to remove.")
-    known = set(read_failures(store.path))
+    failures = read_failures(store.path)
+    known = set(failures)
     if store.dataset:
         known |= store.dataset.videos.keys() | store.dataset.left_out.keys()
     known |= inspect(store.path, lambda catalog: {name for name in names if catalog.places(name)})
     videos = [name for name in names if name in known]
-    if paths := {str(locate(name)): name for name in names if name not in known}:
-        matches = [entry for entry in store.entries() if entry.source.path in paths]
-        if unknown := paths.keys() - {entry.source.path for entry in matches}:
+    if others := [name for name in names if name not in known]:
+        stored = ((entry.id, entry.source.path) for entry in store.entries())
+        matches = _matches(others, chain(stored, ((each.id, each.path) for each in failures.values())))
+        if unknown := set(others) - matches.keys():
             raise AvfeatError(
-                f"{store.path} has no video {some(sorted(paths[path] for path in unknown))}, so nothing was removed. "
+                f"{store.path} has no video {some(sorted(unknown))}, so nothing was removed. "
                 f"Name a video by its file's path or by its id, such as {next(iter(store), 'dogs/park.mp4')}."
             )
-        videos += [entry.id for entry in matches]
+        videos += chain.from_iterable(matches.values())
     return list(dict.fromkeys(videos))
+
+
+def _matches(names: list[str], videos: Iterable[tuple[str, str]]) -> dict[str, list[str]]:
+    """For each name, the ids of the (id, path) pairs with that path. Failing that, accents may be spelt otherwise."""
+    paths = {str(locate(name)): name for name in names}
+    composed = {normalize("NFC", form): name for path, name in paths.items() for form in (path, name)}
+    exact, alike = defaultdict(list), defaultdict(list)
+    for video, path in videos:
+        if path in paths:
+            exact[paths[path]].append(video)
+        elif name := composed.get(normalize("NFC", path)) or composed.get(normalize("NFC", video)):
+            alike[name].append(video)
+    return alike | exact
 
 
 def _announce(plan: SyncPlan) -> None:

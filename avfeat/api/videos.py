@@ -126,7 +126,7 @@ class Videos:
                 for video in missing:
                     self.fail(Failure(video, store.entry(video).source.path, stage="plan", cause=str(error)))
         whole = [video for video in ids if video not in missing]
-        if many:
+        if many and whole:
             yield from store.scan(names, None if len(ids) == len(store) else whole)
         else:
             yield from store.read_all(whole, names)

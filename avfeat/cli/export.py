@@ -4,7 +4,7 @@ import click
 
 import avfeat
 from avfeat.cli import json_lines, options, printing
-from avfeat.errors import some
+from avfeat.errors import counted, some
 from avfeat.observer import note
 
 
@@ -23,13 +23,13 @@ def command(**arguments: Any) -> None:
     result = avfeat.export(**options.given(arguments))
     printing.summary(**vars(result))
     queries = f" and {result.queries} queries" if result.queries else ""
-    printing.say(f"Wrote {result.videos} videos{queries} to {result.path}")
+    printing.say(f"Wrote {counted(result.videos, 'video')}{queries} to {result.path}")
     for line in result.advice:
         printing.say(line)
     if result.missing:
         note(
-            f"The files of {len(result.missing)} videos are missing: {some(result.missing, 20)}. "
-            "Their stored features were written. `avfeat store sync` follows moved files and drops deleted ones."
+            f"These files are missing or have changed: {some(result.missing, 20)}. Their stored features were "
+            "written. `avfeat store sync` brings the store up to date."
         )
     printing.exit_if_failed(result.failed)
     if result.missing:

@@ -25,7 +25,7 @@ def command(store: str, verify: bool, as_json: bool) -> None:
 
 def _describe(result: Any) -> None:
     printing.say(
-        f"{result.videos} videos ({result.without_audio} without sound), {result.clips} clips, "
+        f"{counted(result.videos, 'video')} ({result.without_audio:,} without sound), {counted(result.clips, 'clip')}, "
         f"{timecode(result.seconds)}; {printing.size(result.bytes)} in {counted(result.shards, 'shard')}"
     )
     rows = [["Feature", "Of", "Width", "Videos", "Clips", "Decoder", "Weights"]]

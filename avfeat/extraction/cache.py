@@ -1,8 +1,8 @@
 """The features that commands have computed without a store.
 
-    features/SIZE/SHA256/KEY.track   one feature of one file's content
-    features/SIZE/SHA256/KEY.seen    empty: a path, at one mtime and ctime, had this content
-    features/index/KEY/              what `find` scans for one store or set of folders
+    features/SIZE/SHA256/KEY.track      one feature of one file's content
+    features/SIZE/SHA256/KEY-KEY.seen   empty: a path, at one mtime and ctime, had this content
+    features/index/KEY/                 what `find` scans for one store or set of folders
 
 Folders are named by size first, so that a file need not be hashed to learn that nothing here matches it. No video's
 name is kept. A file's modification time is when it was last used.
@@ -11,8 +11,10 @@ name is kept. A file's modification time is when it was last used.
 import os
 import shutil
 import time
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 
 from avfeat.errors import AvfeatError, UsageError
@@ -132,17 +134,29 @@ def index_folder(key: str) -> Path | None:
     return cache_dir() / "features" / "index" / key if limit_bytes() else None
 
 
-def erase(sources: Iterable[Source]) -> None:
-    """Erase everything that the cache holds of these files' content."""
-    folder = cache_dir() / "features"
-    for source in sources:
-        if source.sha256.isalnum():
-            content = folder / str(source.size) / source.sha256
-            _remove(content)
-            if content.exists():
-                raise AvfeatError(f"Cannot erase {content} from the cache. Delete that folder.")
-    shutil.rmtree(folder / "index", ignore_errors=True)  # Any index may hold them, and all are made again when needed.
-    _remove_old_stores(folder)
+class Eraser:
+    """Erases what the cache holds of some files' content, and of any other version that was seen at their paths."""
+
+    def __init__(self) -> None:
+        self._folder = cache_dir() / "features"
+
+    def __call__(self, sources: Iterable[Source]) -> None:
+        for source in sources:
+            own = [self._folder / str(source.size) / source.sha256] if source.sha256.isalnum() else []
+            for content in (*own, *self._seen_at.get(key_of(source.path), ())):
+                _remove(content)
+                if content.exists():
+                    raise AvfeatError(f"Cannot erase {content} from the cache. Delete that folder.")
+        shutil.rmtree(self._folder / "index", ignore_errors=True)  # Any may hold them, and all can be made again.
+        _remove_old_stores(self._folder)
+
+    @cached_property
+    def _seen_at(self) -> dict[str, list[Path]]:
+        """By the key of a path, the folders of the contents that it has had."""
+        folders = defaultdict(list)
+        for seen in self._folder.glob("*/*/*.seen"):
+            folders[seen.name.partition("-")[0]].append(seen.parent)
+        return folders
 
 
 def _remove_old_stores(folder: Path) -> None:
@@ -168,4 +182,4 @@ def _remove(folder: Path) -> None:
 
 
 def _seen_name(source: Source) -> str:
-    return f"{key_of(source.path, source.mtime_ns, source.ctime_ns)}.seen"
+    return f"{key_of(source.path)}-{key_of(source.mtime_ns, source.ctime_ns)}.seen"

@@ -7,24 +7,27 @@ import re
 import shutil
 import tempfile
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from decimal import Decimal
 from itertools import chain
 from pathlib import Path
+from typing import Any
 from urllib.parse import urlparse
 from urllib.request import url2pathname
+from uuid import UUID
 
-from msgspec import Struct
-
-from avfeat.errors import AvfeatError, UsageError
+from avfeat.errors import AvfeatError, UsageError, some
 from avfeat.extraction.shards import Shard
 from avfeat.files import parse_json, read_text
+from avfeat.observer import note
 from avfeat.storage import Location, Url, locate
-from avfeat.tables import find_header, read_table
+from avfeat.tables import DELIMITERS, find_header, read_table
 
 LIST_SUFFIXES = (".txt", ".lst", ".list", ".csv", ".tsv", ".jsonl", ".ndjson", ".parquet")
 _URL = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+://")
+_LIKE_AN_ID = re.compile(r".*[_ ]id|videoid|vid|uuid")
 _NO_PATH = re.compile(r"#|```|sep=.?$")  # a comment, a Markdown fence, or a spreadsheet's note of its delimiter
 
 
@@ -40,11 +43,6 @@ class _Line:
     path: str
     id: object
     where: str
-
-
-class _JsonRow(Struct):
-    path: str
-    id: str | int | None = None
 
 
 def read_list(file: Location, shard: Shard | None = None) -> Iterator[Listed]:
@@ -67,7 +65,7 @@ def is_manifest(file: Path) -> bool:
     with suppress(AvfeatError, OSError):
         if file.suffix.lower() == ".jsonl":
             with file.open("rb") as lines:
-                return bool(parse_json(lines.readline().removeprefix(codecs.BOM_UTF8), _JsonRow, file))
+                return "path" in _json_row(lines.readline().removeprefix(codecs.BOM_UTF8), str(file))
         if file.suffix.lower() in (".csv", ".tsv"):
             return "start" not in find_header(file, read_text(file), [("path",)]).columns
     return False
@@ -94,22 +92,49 @@ def _text(file: Path) -> Iterator[_Line]:
     """A table if it has a `path` column, and otherwise one path per line."""
     text = read_text(file)
     try:
-        has_ids = "id" in find_header(file, text, [("path",)]).columns
+        columns = find_header(file, text, [("path",)]).columns
     except AvfeatError:
+        if file.suffix.lower() in (".csv", ".tsv") and _has_several_cells(text.partition("\n")[0], file.parent):
+            raise AvfeatError(f"{file} has no `path` column. Begin it with the header line `id,path`.") from None
         for number, line in enumerate(text.split("\n"), 1):
             if line.strip(" \t,;\xa0"):
                 yield _Line(line, None, f"{file}, line {number}")
         return
-    for row in read_table(file, [("path",)]):
-        yield _Line(row.exact("path"), row["id"] if has_ids else None, row.where)
+    _note_unused_ids(file, columns)
+    for row in read_table(file, [("path",)], text):
+        yield _Line(row.exact("path"), row["id"] if "id" in columns else None, row.where)
+
+
+def _has_several_cells(line: str, folder: Path) -> bool:
+    """Whether a line is a table's row, and not a comment or one path that holds a comma."""
+    rows = (next(csv.reader([line], delimiter=delimiter), []) for delimiter in DELIMITERS)
+    has_cells = any(sum(bool(cell.strip()) for cell in cells) > 1 for cells in rows)
+    return has_cells and not _NO_PATH.match(line) and not _locate(_Line(line, None, ""), folder).exists()
+
+
+def _note_unused_ids(file: Path, columns: Collection[str]) -> None:
+    if "id" not in columns and (others := [name for name in columns if _LIKE_AN_ID.fullmatch(name)]):
+        note(f"{file.name} has no `id` column, so the ids are the paths. To use {some(others)}, rename it `id`.")
 
 
 def _json_lines(file: Path) -> Iterator[_Line]:
     for number, line in enumerate(read_text(file).split("\n"), 1):
         if line.strip():
             where = f"{file}, line {number}"
-            row = parse_json(line, _JsonRow, where)
-            yield _Line(row.path, row.id, where)
+            row = _json_row(line, where)
+            if number == 1:
+                _note_unused_ids(file, row)
+            yield _line_of(row, where)
+
+
+def _json_row(line: str | bytes, where: str) -> dict[str, Any]:
+    return {key.lower(): value for key, value in parse_json(line, dict[str, Any], where).items()}
+
+
+def _line_of(row: dict[str, Any], where: str) -> _Line:
+    if not isinstance(path := row.get("path"), str):
+        raise AvfeatError(f"{where}: the `path` must be text; got {path!r}.")
+    return _Line(path, row.get("id"), where)
 
 
 def _parquet(file: Path) -> Iterator[_Line]:
@@ -124,20 +149,23 @@ def _parquet(file: Path) -> Iterator[_Line]:
             names = {name.lower(): name for name in table.schema_arrow.names}
             if "path" not in names:
                 raise AvfeatError(f"{file} has no `path` column. It has: {', '.join(names.values())}.")
-            columns = [names[name] for name in ("path", "id") if name in names]
-            rows = (row for batch in table.iter_batches(columns=columns) for row in batch.to_pylist())
+            # pandas keeps an index of evenly spaced numbers in the metadata, and not as a column.
+            for index in (table.schema_arrow.pandas_metadata or {}).get("index_columns", []):
+                if isinstance(index, dict) and str(index["name"]).lower() == "id" and "id" not in names:
+                    raise AvfeatError(f"The ids of {file} are a pandas index. Save it with `index=True`.")
+            _note_unused_ids(file, names)
+            used = [name for name in ("path", "id") if name in names]
+            batches = table.iter_batches(columns=[names[name] for name in used])
+            rows = (row for batch in batches for row in batch.to_pylist())
             for number, row in enumerate(rows, 1):
-                path, where = row[names["path"]], f"{file}, row {number}"
-                if not isinstance(path, str):
-                    raise AvfeatError(f"{where}: the path must be text; got {path!r}.")
-                yield _Line(path, row.get(names.get("id")), where)
+                yield _line_of({name: row[names[name]] for name in used}, f"{file}, row {number}")
     except (pyarrow.ArrowException, OSError) as error:
         raise AvfeatError(f"Cannot read {file} as Parquet: {error}") from error
 
 
 def _checked_id(line: _Line) -> str:
     """An id also names the files that `export` writes, so it must stay within their folder."""
-    if not isinstance(line.id, str | int) or isinstance(line.id, bool) or not str(line.id).strip():
+    if not isinstance(line.id, str | int | Decimal | UUID) or isinstance(line.id, bool) or not str(line.id).strip():
         raise AvfeatError(f"{line.where}: the id must be text or a whole number; got {line.id!r}.")
     video = str(line.id)
     if re.search(r"[\x00-\x1f\x7f]", video) or {"", ".", ".."} & set(re.split(r"[/\\]", video)):

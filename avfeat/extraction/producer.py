@@ -3,6 +3,7 @@
 import time
 from collections.abc import Generator, Mapping, Sequence
 from contextlib import closing, suppress
+from copy import deepcopy
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
@@ -104,8 +105,10 @@ class Producer:
                     again += waiting.pop(outcome.id)[1:]  # A copy may be readable where the first file was not.
                     yield outcome
                 else:
-                    for job in waiting.pop(outcome.video.id):
-                        if video := _completed(outcome.video, job, known):
+                    for job in (copies := waiting.pop(outcome.video.id)):
+                        # Each gets its own arrays, since a caller may change them in place.
+                        computed = deepcopy(outcome.video) if len(copies) > 1 else outcome.video
+                        if video := _completed(computed, job, known):
                             yield Done(video, reused=job.id != outcome.video.id)
                         else:
                             again.append(job)  # Its other features have left the cache in the meantime.

@@ -1,6 +1,7 @@
 """Videos that could not be extracted, in one small file each, so that writers never share one."""
 
 import os
+import re
 from collections.abc import Collection
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -69,8 +70,8 @@ def forget_failures_of_deleted_files(store: Location) -> None:
 
 def _exists(path: str) -> bool:
     """A dangling link exists, and so does whatever cannot be checked."""
-    if "\\udc" in path:  # A name that is not Unicode was recorded with escapes.
-        return True
+    # A name that is not Unicode was recorded with escapes.
+    path = re.sub(r"\\u(dc[89a-f][0-9a-f])", lambda escape: chr(int(escape[1], 16)), path)
     try:
         location = locate(path)
         return location.is_file() if isinstance(location, Url) else os.path.lexists(location)

@@ -8,8 +8,8 @@ from itertools import islice
 from operator import methodcaller
 from typing import TypeVar
 
-from avfeat.errors import AvfeatError, some
-from avfeat.files import PathLike
+from avfeat.errors import AvfeatError, choose, some
+from avfeat.files import PathLike, as_list
 from avfeat.observer import note
 from avfeat.storage import Location, Url, locate
 from avfeat.store.catalog import Catalog
@@ -99,6 +99,8 @@ class Store(Mapping[str, Video]):
 
     def places(self, video: str) -> dict[str, Place]:
         """Where each of a video's features lies."""
+        if not isinstance(video, str):
+            raise KeyError(f"Ids are text, so write {str(video)!r}.")
         if not (places := self._places(video)):
             raise KeyError(video) if self._catalog.root is self.root else RemovedError(video, self.path)
         return places
@@ -117,7 +119,7 @@ class Store(Mapping[str, Video]):
 
     def lacking(self, features: Iterable[str]) -> list[str]:
         """The videos that lack any of these features."""
-        names, totals = set(features), self._catalog.root.totals
+        names, totals = set(as_list(features)), self._catalog.root.totals
         if self._in_force == self._catalog.in_force and all(totals.videos_with.get(n) == totals.videos for n in names):
             return []
         return [video for video, places in self.all_places() if not names <= places.keys()]
@@ -137,7 +139,7 @@ class Store(Mapping[str, Video]):
 
     def read_all(self, videos: Iterable[str], features: Iterable[str] | None = None) -> Iterator[Video]:
         """Read many videos in the order given. Neighbours in a shard share one opening of it."""
-        names = None if features is None else list(features)
+        names = None if features is None else as_list(features)
         with closing(OpenShards(self.path)) as shards:
             for video in videos:
                 found = self._read(shards, video, self.places(video), names)
@@ -147,7 +149,7 @@ class Store(Mapping[str, Video]):
 
     def scan(self, features: Iterable[str] | None = None, videos: Iterable[str] | None = None) -> Iterator[Video]:
         """Read every video that has these features, or those of `videos`, in the order that is quickest."""
-        names = None if features is None else list(features)
+        names = None if features is None else [choose("feature", name, self.specs) for name in as_list(features)]
         everything = self.all_places() if videos is None else ((video, self._places(video)) for video in videos)
         wanted = (item for item in everything if item[1] and all(name in item[1] for name in names or ()))
 

@@ -12,7 +12,7 @@ import avfeat
 from avfeat import store as stored
 from avfeat.store import writer
 from tests.datasets import published
-from tests.helpers import cli, spec, video, write_store
+from tests.helpers import cli, spec, video, write_store, write_video
 
 LIGHTHOUSE_FILES = {
     "tvsum": "tvsum_train_release.jsonl",
@@ -188,7 +188,7 @@ def test_duckdb_reads_the_stores_values_and_a_missing_file_is_named(tmp_path, mo
 
     monkeypatch.setattr("avfeat.datasets.parquet._ROW_GROUP_BYTES", group_bytes)
     result = cli("export", with_tracks.path, "--layout", "parquet", "-o", tmp_path / "out")
-    assert (result.exit_code, "are missing: b.mp4" in result.stderr) == (3, True)
+    assert (result.exit_code, "have changed: b.mp4" in result.stderr) == (3, True)
     expected = [
         (
             each.id,
@@ -210,6 +210,15 @@ def test_duckdb_reads_the_stores_values_and_a_missing_file_is_named(tmp_path, mo
     assert table("flow", "vector") == [(row,) for row in with_tracks["день/a.mp4"].tracks["flow"].vectors.tolist()]
     assert table("videos", "video, seconds, len(tracks)") == [("b.mp4", 4, 2), ("день/a.mp4", 6, 5)]
     assert json.loads(table("videos", "facts")[1][0])["words"] == {"language": "en"}
+
+
+def test_a_changed_file_and_the_tables_left_from_another_export_are_named(tmp_path, toys):
+    store = avfeat.extract(write_video(tmp_path / "a.mp4", 2), tmp_path / "store", features=f"{toys},shots").path
+    first = avfeat.export(store, tmp_path / "out", layout="parquet")
+    write_video(tmp_path / "a.mp4", 3)
+    second = avfeat.export(store, tmp_path / "out", layout="parquet", features="colours")
+    assert (first.missing, first.advice, second.missing) == ([], [], ["a.mp4"])
+    assert second.advice == ["Left from before, and no part of this export: shots.parquet."]
 
 
 def test_transcripts_are_written_beside_where_players_look(tmp_path, with_tracks):

@@ -1,5 +1,6 @@
 """The extractor in memory, and tracks that one file and one card add."""
 
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -54,6 +55,23 @@ def test_a_video_in_memory_equals_the_stored_one_and_networks_load_once(footage,
         assert video.entry.source == clean_store[name].entry.source
         for feature, rows in clean_store[name].features.items():
             np.testing.assert_allclose(video.features[feature], rows, atol=1e-5)
+
+
+def test_copies_of_one_file_do_not_share_their_arrays(tmp_path, toys):
+    shutil.copy(write_video(tmp_path / "a.mp4", 2), tmp_path / "b.mp4")
+    sums = []
+    with avfeat.Extractor(features=toys, cache=False) as extractor:
+        for video in extractor.videos(tmp_path):
+            sums.append(video.features["colours"].sum())
+            video.features["colours"] *= 0
+    assert sums[0] == sums[1] != 0
+
+
+def test_a_store_takes_one_features_name_and_refuses_a_mistyped_one(clean_store):
+    assert [list(video.features) for video in clean_store.scan("colours")] == [["colours"]] * len(clean_store)
+    assert list(clean_store.read("a/0.mp4", "colours").features) == ["colours"]
+    with pytest.raises(avfeat.AvfeatError, match="Unknown feature 'colors'"):
+        list(clean_store.scan(["colors"]))
 
 
 def test_the_whole_video_embedding_weighs_directions_by_time(clean_store):

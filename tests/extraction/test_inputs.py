@@ -70,6 +70,7 @@ def test_a_manifest_chooses_the_ids(tmp_path, kind):
         pytest.importorskip("pyarrow.parquet").write_table(pyarrow.Table.from_pylist(rows), manifest)
     elif kind == "jsonl":
         manifest.write_text("\n".join(json.dumps(row | {"note": 1}).replace('"3"', "3") for row in rows))
+        manifest.write_text(manifest.read_text().replace('"id"', '"ID"', 1))
     elif kind == "csv":
         manifest.write_text("id,path\n" + "".join(f'{row["id"]},"{row["path"]}"\n' for row in rows), "utf-8")
     else:
@@ -88,12 +89,30 @@ def test_a_manifest_chooses_the_ids(tmp_path, kind):
         ("../b,y.mp4", "cannot name a file"),
         (",y.mp4", "id is empty"),
         ("b,ftp://h/y", "ftp"),
+        ('b,"y.mp4\nc,z.mp4', "quote is left open"),
+        ('b,"y.mp4\nc,5" nail.mp4\nd,z.mp4', "quote is left open"),
     ],
 )
 def test_a_bad_row_of_a_manifest_is_named(tmp_path, row, cause):
     (tmp_path / "m.csv").write_text(f"id,path\na,x.mp4\n{row}\n")
     with pytest.raises(AvfeatError, match=f"line 3: .*{cause}"):
         find_videos([tmp_path / "m.csv"])
+
+
+def test_a_table_without_the_usual_columns_is_not_misread(tmp_path):
+    pandas = pytest.importorskip("pandas")
+    touch(tmp_path, "a, b.mp4", "c.mp4")
+    (tmp_path / "m.csv").write_text("a, b.mp4\nc.mp4\n")
+    assert list(find_videos([tmp_path / "m.csv"])) == ["a, b.mp4", "c.mp4"]
+    (tmp_path / "m.csv").write_text("video_id,video_path\n1,c.mp4\n")
+    with pytest.raises(AvfeatError, match="no `path` column"):
+        find_videos([tmp_path / "m.csv"])
+    table = pandas.DataFrame({"path": ["a, b.mp4", "c.mp4"]}, pandas.RangeIndex(101, 103, name="id"))
+    table.to_parquet(tmp_path / "m.parquet")
+    with pytest.raises(AvfeatError, match="index=True"):
+        find_videos([tmp_path / "m.parquet"])
+    table.to_parquet(tmp_path / "m.parquet", index=True)
+    assert list(find_videos([tmp_path / "m.parquet"])) == ["101", "102"]
 
 
 def test_rays_sockets_get_a_short_path_and_the_users_folder_is_respected(tmp_path, monkeypatch):

@@ -42,7 +42,7 @@ def test_the_index_changes_no_result_as_the_store_changes_or_the_index_is_damage
     def blocks():
         return list(cache.index_folder("any").parent.glob("*/*.block"))
 
-    cache.erase([])
+    cache.Eraser()([])
     first = check()
     assert first[0] == "000.mp4" and len(blocks()) == 1
     copy = video("copy.mp4", made_up(0).features, content="copy")

@@ -131,6 +131,37 @@ def test_a_removed_video_is_hidden_at_once_and_compaction_erases_every_trace(tmp
     assert (traces(store, *needles), traces(cache / "features", *needles), len(ids(archive))) == ([], [], 6)
 
 
+def test_compaction_erases_the_cached_features_of_a_removed_files_later_version(tmp_path, archive, toys, cache):
+    file = write_video(archive / "a/0.mp4", 3, draw=lambda n: scene())
+    with avfeat.Extractor(toys) as extractor:
+        later = extractor(file).features["colours"][0].tobytes()
+    assert traces(cache / "features", later)
+    avfeat.remove(tmp_path / "store", file, yes=True)
+    avfeat.compact(tmp_path / "store")
+    assert traces(cache / "features", later) == []
+
+
+def test_a_failures_name_leaves_with_its_file_or_its_row(tmp_path, archive, toys):
+    store, manifest = tmp_path / "store", tmp_path / "list.csv"
+    for name in ("secret.mp4", os.fsdecode(b"priv\xe9.mp4")):
+        (archive / name).write_bytes(b"no video")
+    assert len(sync(archive, toys).extraction.failed) == 2
+    (archive / name).unlink()
+    avfeat.remove(store, archive / "secret.mp4", yes=True)
+    avfeat.compact(store)
+    assert traces(store, b"secret", b"priv") == []
+    manifest.write_text("id,path\nfirst,archive/a/0.mp4\nsecret,mistyped.mp4\n")
+    assert len(sync(archive, toys, manifest).extraction.failed) == 1
+    manifest.write_text("id,path\nfirst,archive/a/0.mp4\n")
+    sync(archive, toys, manifest)
+    assert traces(store, b"secret") == []
+
+
+def test_a_video_is_removed_however_its_accents_are_typed(tmp_path):
+    write_store(tmp_path / "store", [video("cafe\u0301.mp4", {"a": np.ones((2, 4), "f")})])
+    assert avfeat.remove(tmp_path / "store", "caf\xe9.mp4", yes=True).removed == ["cafe\u0301.mp4"]
+
+
 def numbered_store(path, numbers):
     for number in numbers:
         write_store(path, [video(f"v{number}.", {"a": np.full((2, 4), number, "f")}, content=str(number))])
