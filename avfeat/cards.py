@@ -4,7 +4,7 @@ import tomllib
 from fractions import Fraction
 from importlib import import_module, resources, util
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal
 
 import msgspec
 from msgspec import Meta, Struct
@@ -12,7 +12,6 @@ from msgspec import Meta, Struct
 from avfeat.errors import AvfeatError, UsageError
 from avfeat.files import PathLike, as_path, read_text
 
-T = TypeVar("T")
 Count = Annotated[int, Meta(ge=1, le=1 << 20)]
 
 
@@ -152,7 +151,7 @@ class Pipeline(Struct, frozen=True, forbid_unknown_fields=True):
     paper: dict[str, dict[str, Any]] = {}  # model to what `--set schedule=paper` changes
 
 
-def read_toml(path: Path, kind: type[T]) -> T:
+def read_toml[T](path: Path, kind: type[T]) -> T:
     try:
         return msgspec.convert(tomllib.loads(read_text(path, 1 << 20)), kind, strict=False)
     except (tomllib.TOMLDecodeError, msgspec.ValidationError) as error:
@@ -160,7 +159,7 @@ def read_toml(path: Path, kind: type[T]) -> T:
         raise AvfeatError(f"{path}: {error}.{hint}") from error
 
 
-def built_in(kind: type[T]) -> dict[str, T]:
+def built_in[T](kind: type[T]) -> dict[str, T]:
     """The backbones' or the models' cards, by name."""
     tables = (tomllib.loads(path.read_text("utf-8")) for path in _packaged("models").values())
     cards = (msgspec.convert(table, BackboneCard | ModelCard) for table in tables)

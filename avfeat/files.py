@@ -8,7 +8,7 @@ import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 
@@ -22,7 +22,6 @@ _OWN_FILES = re.compile(
     r"(store|dataset|run)\.json|log\.jsonl|curves\.png|shards|removed|failures.*|index|index-.*|queries\.npz|\..*|.*\.(safetensors|pt)",
     re.IGNORECASE,
 )
-T = TypeVar("T")
 
 
 def as_path(path: PathLike) -> Path:
@@ -77,7 +76,7 @@ def read_text(path: Path, limit: int = MAX_TEXT_BYTES) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
-def parse_json(text: str | bytes, kind: type[T], where: object) -> T:
+def parse_json[T](text: str | bytes, kind: type[T], where: object) -> T:
     try:
         return msgspec.json.decode(text, type=kind, strict=False)
     except msgspec.DecodeError as error:
@@ -85,11 +84,11 @@ def parse_json(text: str | bytes, kind: type[T], where: object) -> T:
         raise AvfeatError(f"{where}: {error}.{hint}") from error
 
 
-def read_json(path: Path, kind: type[T]) -> T:
+def read_json[T](path: Path, kind: type[T]) -> T:
     return parse_json(read_text(path), kind, path)
 
 
-def read_json_lines(path: Path, kind: type[T], limit: int = MAX_TEXT_BYTES) -> list[T]:
+def read_json_lines[T](path: Path, kind: type[T], limit: int = MAX_TEXT_BYTES) -> list[T]:
     lines = enumerate(read_text(path, limit).split("\n"), 1)
     return [parse_json(line, kind, f"{path}, line {number}") for number, line in lines if line.strip()]
 

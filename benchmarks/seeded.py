@@ -28,7 +28,9 @@ def cnn14() -> nn.Module:
 
 
 def slowfast() -> nn.Module:
-    from pytorchvideo.models.hub import slowfast_r50
+    # pytorchvideo imports fvcore, which scripts two losses that SlowFast never uses. torch 2.16 has no TorchScript.
+    with mock.patch.object(torch.jit, "script", lambda function: function, create=True):
+        from pytorchvideo.models.hub import slowfast_r50
 
     return slowfast_r50(pretrained=False)
 

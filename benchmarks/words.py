@@ -45,7 +45,7 @@ print(json.dumps(["".join(part.text for part in model.transcribe(read_sound(path
 def speak(sentences: list[str], voice_name: str, folder: Path) -> tuple[np.ndarray, list[list[float]]]:
     """The sentences with pauses between them, and when each starts and ends."""
     no_onnx_telemetry()
-    from piper import PiperVoice, SynthesisConfig
+    from piper_tts import PiperVoice, SynthesisConfig
     from scipy.signal import resample_poly
 
     for suffix in (".onnx", ".onnx.json"):

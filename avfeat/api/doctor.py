@@ -7,7 +7,7 @@ from importlib import import_module, metadata
 from typing import Literal
 
 import avfeat
-from avfeat.backbones.downloads import no_hub_telemetry
+from avfeat.backbones.downloads import prepare_hub
 from avfeat.backbones.weights import cached_path, find_checkpoint
 from avfeat.cards import BackboneCard, built_in
 from avfeat.engines.devices import has_nvidia_driver, missing_kernels, usable_cores
@@ -23,8 +23,8 @@ _LIBRARIES = {
     "h5py": "h5py",
     "open_clip": "open-clip-torch",
     "transformers": "transformers",
-    "opentimelineio": "opentimelineio",
 }
+_EXTRAS = {"decord": "decord", "otio": "opentimelineio", "ray": "ray"}
 _CACHES = {"weights": "checkpoints", "graphs": "converted networks", "features": "features computed outside a store"}
 _LEAST_FREE_BYTES = 3e9
 
@@ -60,18 +60,18 @@ def doctor() -> list[Finding]:
 
 
 def _libraries() -> Iterator[Finding]:
-    no_hub_telemetry()
+    prepare_hub()
     for module, package in _LIBRARIES.items():
         try:
             import_module(module)
             yield Finding(package, "ok", metadata.version(package))
         except Exception as error:
             yield Finding(package, "problem", f"does not import: {error}", f"pip install --force-reinstall {package}")
-    for extra in ("decord", "ray"):
+    for extra, package in _EXTRAS.items():
         try:
-            yield Finding(extra, "ok", metadata.version(extra))
+            yield Finding(package, "ok", metadata.version(package))
         except metadata.PackageNotFoundError:
-            yield Finding(extra, "note", "optional, not installed", f"pip install '.[{extra}]' in avfeat's folder")
+            yield Finding(package, "note", "optional, not installed", f"pip install '.[{extra}]' in avfeat's folder")
 
 
 def _decoder() -> Iterator[Finding]:

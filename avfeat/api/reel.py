@@ -1,5 +1,6 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from importlib import import_module
 from pathlib import Path
 
 from avfeat.api.reel_inputs import from_scores, from_search, given_cuts, kind_of
@@ -136,5 +137,7 @@ def _output(path: Path, each: bool, captions: bool, size: str | None, fit: str) 
         raise UsageError(f"Give -o a file name that ends in {', '.join(SUFFIXES)}, or add --each to fill a folder.")
     if not each:
         choose("reel format", path.suffix.lower(), SUFFIXES)
+    if not each and path.suffix.lower() == ".otio":
+        import_module("avfeat.highlights.otio")  # Without its extra, this stops before any extraction.
     crop = choose("fit", fit, ["pad", "crop"]) == "crop"
     return Output(path, each=each, captions=captions, size=SizeChoice.parse(size), crop=crop)

@@ -8,7 +8,7 @@ from tokenizers import Regex, Tokenizer, models, normalizers, pre_tokenizers, pr
 from torch import Tensor, nn
 
 from avfeat.backbones import clip_vit
-from avfeat.backbones.downloads import fetch_configuration, no_hub_telemetry
+from avfeat.backbones.downloads import fetch_configuration, prepare_hub
 from avfeat.backbones.layers import Pixels
 from avfeat.backbones.loading import load_whole, read_state, refuse_remote_code
 from avfeat.backbones.towers import TextTower
@@ -85,7 +85,7 @@ class PaddedText(nn.Module):
 
 
 def import_open_clip() -> Any:
-    no_hub_telemetry()
+    prepare_hub()
     import open_clip
 
     return open_clip

@@ -14,17 +14,24 @@ from avfeat import __version__
 from avfeat.errors import AvfeatError, UsageError
 
 _CONFIGURATION_FILES = ["*.json", "*.txt", "*.model", "README.md"]  # settings, preprocessing, tokenizer and licence
+# Users of mirrors set timeouts of years, and the hub's HTTP library fails on any over 24 days.
+_LONGEST_TIMEOUT_SECONDS = 1_000_000
 
 
 class DownloadError(Exception):
     """Holds the reason, in one line."""
 
 
-def no_hub_telemetry() -> None:
-    """The hub's client otherwise reports the torch version and the calling tool with each request."""
+def prepare_hub() -> None:
+    """Call this before any use of the hub's client, which otherwise reports the torch version and the calling tool."""
     os.environ.update(HF_HUB_DISABLE_TELEMETRY="1", HF_XET_TELEMETRY_ENABLED="0")
+    settings: dict[str, int] = {"HF_HUB_DISABLE_TELEMETRY": True}
+    for name in ("HF_HUB_ETAG_TIMEOUT", "HF_HUB_DOWNLOAD_TIMEOUT"):
+        if (seconds := os.environ.get(name, "")).isdecimal():
+            settings[name] = min(int(seconds), _LONGEST_TIMEOUT_SECONDS)
+            os.environ[name] = str(settings[name])
     if constants := sys.modules.get("huggingface_hub.constants"):
-        constants.HF_HUB_DISABLE_TELEMETRY = True  # type: ignore[attr-defined]
+        vars(constants).update(settings)
 
 
 def download_url(url: str, path: Path, sha256: str) -> None:
@@ -39,7 +46,7 @@ def download_url(url: str, path: Path, sha256: str) -> None:
 
 
 def download_hub_file(repository: str, file: str, folder: Path) -> None:
-    no_hub_telemetry()
+    prepare_hub()
     from huggingface_hub import hf_hub_download
     from huggingface_hub.errors import RemoteEntryNotFoundError
 
@@ -64,7 +71,7 @@ def fetch_configuration(repository: str, main_file: str, folder: Path) -> None:
     if (folder / main_file).exists():
         return
     checked_repository(repository)
-    no_hub_telemetry()
+    prepare_hub()
     from huggingface_hub import snapshot_download
     from huggingface_hub.utils import tqdm
 

@@ -8,7 +8,7 @@ from typing import Any
 from tokenizers import Tokenizer
 from torch import Tensor, nn
 
-from avfeat.backbones.downloads import fetch_configuration, no_hub_telemetry
+from avfeat.backbones.downloads import fetch_configuration, prepare_hub
 from avfeat.backbones.layers import Pixels
 from avfeat.backbones.loading import read_state, wrong_checkpoint
 from avfeat.backbones.towers import TextTower
@@ -97,7 +97,7 @@ def read_config(folder: Path) -> Any:
 @contextmanager
 def quiet_transformers() -> Iterator[Any]:
     """Yields the library, without its progress bars and its reports of unused tensors."""
-    no_hub_telemetry()
+    prepare_hub()
     import transformers
     from transformers.utils import logging
 

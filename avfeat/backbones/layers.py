@@ -37,7 +37,9 @@ class LogMel(nn.Module):
 
     def forward(self, samples: Tensor) -> Tensor:
         with torch.autocast(samples.device.type, enabled=False):  # The floor underflows in half precision.
+            # OpenVINO cannot convert the STFT's own padding where the length varies.
+            padded = nn.functional.pad(samples[:, None], [self.size // 2] * 2, "reflect")[:, 0]
             spectrum = torch.view_as_real(
-                torch.stft(samples, self.size, self.hop, window=self.window, return_complex=True)
+                torch.stft(padded, self.size, self.hop, window=self.window, center=False, return_complex=True)
             )
             return (spectrum.square().sum(-1).transpose(1, 2) @ self.melW).clamp(min=1e-10).log10()

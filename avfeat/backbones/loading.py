@@ -3,17 +3,16 @@
 import zipfile
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
+from avfeat.backbones.old_checkpoints import read_old_checkpoint
 from avfeat.cards import BackboneCard
 from avfeat.errors import AvfeatError, some
-
-M = TypeVar("M", bound=nn.Module)
 
 
 def _numpy_globals() -> list[Any]:
@@ -34,9 +33,11 @@ def read_state(card: BackboneCard, path: Path, key: str = "") -> dict[str, Tenso
             import safetensors.torch
 
             state: Any = safetensors.torch.load_file(path)
-        else:
+        elif zipfile.is_zipfile(path):
             with torch.serialization.safe_globals(_numpy_globals()):
-                state = torch.load(path, "cpu", weights_only=True, mmap=zipfile.is_zipfile(path))
+                state = torch.load(path, "cpu", weights_only=True, mmap=True)
+        else:
+            state = read_old_checkpoint(path)
         return {name.removeprefix("module."): tensor for name, tensor in state.get(key, state).items()}
     except Exception as error:  # A damaged file can raise nearly anything.
         raise wrong_checkpoint(card, path, "it is empty, cut short, or holds more than tensors") from error
@@ -54,7 +55,7 @@ def renamed(state: Mapping[str, Tensor], prefix: str, names: Mapping[str, str]) 
     return own
 
 
-def load_whole(
+def load_whole[M: nn.Module](
     card: BackboneCard, path: Path, make: Callable[[], M], state: Mapping[str, Tensor], spare: tuple[str, ...] = ()
 ) -> M:
     """Make a network and give it every one of its tensors. Only names that begin with `spare` may be left over."""

@@ -1,7 +1,6 @@
 """From a torch network to a compiled OpenVINO graph that has been checked against it."""
 
 import gc
-import warnings
 from pathlib import Path
 from typing import Any
 
@@ -9,9 +8,10 @@ import numpy as np
 import torch
 
 from avfeat.cards import BackboneCard
+from avfeat.engines.exporting import to_openvino
 from avfeat.engines.fidelity import clip_rows, is_faithful, lowest_cosine, trial_inputs
 from avfeat.engines.hardware import Hardware, release_memory
-from avfeat.engines.openvino import ConversionError, OpenVinoEngine, configuration, core, import_openvino
+from avfeat.engines.openvino import ConversionError, OpenVinoEngine, configuration, core
 from avfeat.observer import note
 
 _HEAVY_GFLOP = 20  # Heavier networks are checked on fewer inputs.
@@ -28,9 +28,9 @@ def convert(
         count = 2 if card.gflop > _HEAVY_GFLOP else 4
     inputs = trial_inputs(card.input, shape[1:], count)
     try:
-        model, outputs = _trace(network, inputs, shape)
+        model = _export(network, inputs[0], shape)
         # A few of Whisper's single states swing with the least rounding, so the rows that are stored are what count.
-        expected = clip_rows(outputs, card.input)
+        expected = clip_rows(_torch_outputs(network, inputs, shape[0]), card.input)
         del network  # Each step holds its own copy of the weights.
         gc.collect()
         if may_use_bf16:
@@ -47,20 +47,15 @@ def convert(
     return engine
 
 
-def _trace(network: torch.nn.Module, inputs: np.ndarray, shape: tuple[int, ...]) -> tuple[Any, np.ndarray]:
-    """The network as an OpenVINO model, and torch's outputs for `inputs`. The traced pass counts as one.
+def _export(network: torch.nn.Module, example: np.ndarray, shape: tuple[int, ...]) -> Any:
+    """Where the inputs' length varies, so does the batch's."""
+    batch, shape = (2, (-1, *shape[1:])) if -1 in shape else (shape[0], shape)
+    return to_openvino(network, torch.from_numpy(np.stack([example] * batch)), shape)
 
-    It takes no more than a batch, since a network may have its batch size written into the trace.
-    """
-    outputs = []
-    whole = torch.nn.Sequential(network)
-    whole.register_forward_hook(lambda module, arguments, output: outputs.append(output))
-    with warnings.catch_warnings(action="ignore"), torch.no_grad():
-        example, *others = torch.from_numpy(inputs).split(shape[0])
-        traced = torch.jit.trace(whole.eval(), example, check_trace=False)
-        model = import_openvino().convert_model(traced, example_input=example, input=[[-1, *shape[1:]]])
-        expected = torch.cat([outputs[0], *map(network, others)])
-    return model, expected.numpy()
+
+def _torch_outputs(network: torch.nn.Module, inputs: np.ndarray, batch: int) -> np.ndarray:
+    with torch.no_grad():
+        return torch.cat([network(part) for part in torch.from_numpy(inputs).split(batch)]).numpy()
 
 
 def _compile(model: Any, shape: tuple[int, ...], hardware: Hardware, bf16: bool) -> OpenVinoEngine:
@@ -68,7 +63,6 @@ def _compile(model: Any, shape: tuple[int, ...], hardware: Hardware, bf16: bool)
     from avfeat.engines.rewrites.half import precision_of
 
     if -1 not in shape:
-        model.reshape(list(shape))
         rewrite(model, bf16)
     release_memory()
     compiled = core().compile_model(model, "CPU", configuration(hardware.lanes, hardware.cores))

@@ -45,5 +45,6 @@ def _code(card: BackboneCard) -> list[str]:
     """Hashes of the source that shapes a graph, so that no edit or upgrade can leave a stale one in use."""
     engines = Path(__file__).parent
     shared_layers = [engines.parent / "backbones" / name for name in ("layers.py", "transformer.py", "clip_vit.py")]
-    converting = [engines / "conversion.py", engines / "fidelity.py", *sorted(engines.glob("rewrites/*.py"))]
+    converting = [engines / name for name in ("conversion.py", "exporting.py", "fidelity.py")]
+    converting += sorted(engines.glob("rewrites/*.py"))
     return [sha256(path) for path in (card.builder_file(), *shared_layers, *converting)]

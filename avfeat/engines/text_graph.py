@@ -2,7 +2,6 @@
 
 import html
 import threading
-import warnings
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -18,7 +17,7 @@ from avfeat.backbones.weights import Checkpoint
 from avfeat.cards import BackboneCard
 from avfeat.engines.fidelity import LEAST_COSINE
 from avfeat.engines.graph_files import graph_path, load_graph, save_graph
-from avfeat.engines.openvino import ConversionError, core, has_openvino, import_openvino, processor
+from avfeat.engines.openvino import ConversionError, core, has_openvino, processor
 from avfeat.errors import AvfeatError
 from avfeat.files import key_of, sha256, write_bytes
 from avfeat.observer import note
@@ -70,7 +69,7 @@ def load_text_engine(card: BackboneCard, checkpoint: Checkpoint) -> TextEngine:
 
 
 def _graph_path(card: BackboneCard, checkpoint: Checkpoint) -> Path:
-    code = [sha256(card.builder_file()), sha256(Path(__file__))]
+    code = [sha256(card.builder_file()), sha256(Path(__file__)), sha256(Path(__file__).with_name("exporting.py"))]
     return graph_path(card.name, "text-" + key_of(checkpoint.sha256, card.options, processor(), code))
 
 
@@ -82,9 +81,10 @@ def _graph_engine(compiled: Any, facts: _Facts, keep_alive: object = None) -> Te
         return tokenizer.encode(_repaired(text) if facts.fixes_text else text).ids
 
     def run(tokens: np.ndarray, _constants: object = keep_alive) -> tuple[np.ndarray, np.ndarray]:
+        batches = [tokens] if facts.padding is None else np.split(tokens, len(tokens))
         with one_at_a_time:
-            outputs = request.infer([tokens])
-        return outputs[0], outputs[1]
+            outputs = [request.infer([batch]) for batch in batches]
+        return np.concatenate([each[0] for each in outputs]), np.concatenate([each[1] for each in outputs])
 
     return TextEngine(tokenize, run, facts.vocabulary, facts.padding)
 
@@ -103,15 +103,17 @@ def _eager_engine(tower: TextTower) -> TextEngine:
 def _convert(tower: TextTower, path: Path) -> TextEngine:
     import torch
 
+    from avfeat.engines.exporting import to_openvino
+
     if not tower.portable_tokenizer:
         raise ConversionError("its tokenizer has no portable form")
     facts = _Facts(msgspec.Raw(tower.portable_tokenizer.to_str()), tower.vocabulary, tower.padding, tower.fixes_text)
-    example = torch.tensor([tower.tokenize(_TRIALS[0])] * 2)
-    shape = [-1, -1 if tower.padding is None else example.shape[1]]
+    example, shape = torch.tensor([tower.tokenize(_TRIALS[0])] * 2), [-1, -1]
+    if tower.padding is not None:
+        # One text at a time: with a varying batch, OpenVINO mistakes SigLIP's 64 tokens for its heads' 64 numbers.
+        example, shape = example[:1], [1, example.shape[1]]
     try:
-        with warnings.catch_warnings(action="ignore"), torch.no_grad():
-            model = import_openvino().convert_model(tower.network.eval(), example_input=example, input=[shape])
-        compiled = core().compile_model(model, "CPU", _CONFIG)
+        compiled = core().compile_model(to_openvino(tower.network, example, shape), "CPU", _CONFIG)
         engine = _graph_engine(compiled, facts)
         _check(engine, _eager_engine(tower))
     except Exception as error:  # The converter has no one type of error.

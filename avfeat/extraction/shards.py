@@ -2,12 +2,9 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TypeVar
 
 from avfeat.errors import UsageError
 from avfeat.files import key_of
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -26,6 +23,6 @@ class Shard:
         return int(key_of(video), 16) % self.count == self.index
 
 
-def take_shard(files: Mapping[str, T], shard: str) -> dict[str, T]:
+def take_shard[T](files: Mapping[str, T], shard: str) -> dict[str, T]:
     own = Shard.parse(shard)
     return {video: path for video, path in files.items() if video in own}

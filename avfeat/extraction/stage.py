@@ -7,7 +7,7 @@ from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from itertools import islice
+from itertools import batched
 from pathlib import Path
 from typing import Protocol
 
@@ -81,9 +81,8 @@ def with_stats(files: Mapping[str, Location]) -> Iterator[tuple[str, Location]]:
                 return Url(location.scheme, location.bucket, location.key, listed=location.stat())
         return location
 
-    items = iter(files.items())
     with ThreadPoolExecutor(_PARALLEL_REQUESTS) as pool:
-        while group := dict(islice(items, 8 * _PARALLEL_REQUESTS)):
+        for group in map(dict, batched(files.items(), 8 * _PARALLEL_REQUESTS)):
             if any(isinstance(location, Url) and not location.listed for location in group.values()):
                 yield from zip(group, pool.map(described, group.values()), strict=True)
             else:

@@ -3,11 +3,17 @@
 from collections.abc import Sequence
 from typing import Any
 
-import opentimelineio as otio
-from opentimelineio.opentime import RationalTime, TimeRange
-
+from avfeat.errors import AvfeatError
 from avfeat.highlights.cuts import Cut
 from avfeat.highlights.media_facts import Media, MediaFacts, main_media, one_line
+
+try:
+    import opentimelineio as otio
+    from opentimelineio.opentime import RationalTime, TimeRange
+except ImportError as error:
+    raise AvfeatError(
+        ".otio files need the extra: run `pip install '.[otio]'` in avfeat's folder. .xml and .edl need none."
+    ) from error
 
 
 def otio_text(cuts: Sequence[Cut], media: Media, title: str) -> str:

@@ -6,7 +6,7 @@ shared by the whole batch. For an input projection x is always X, so both xW' an
 """
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -14,7 +14,6 @@ from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
 _PLAIN_LAYERS = (nn.Sequential, nn.ModuleList, nn.ParameterList, nn.ReLU, nn.GELU, nn.Dropout)
-T = TypeVar("T")
 
 
 class _Layer:
@@ -116,7 +115,7 @@ class BatchedWeights(TorchFunctionMode):
         self._calls.append((self._layers[key], inputs, outputs))
         return outputs
 
-    def call(self, function: Callable[..., T], *arguments: Any) -> T:
+    def call[T](self, function: Callable[..., T], *arguments: Any) -> T:
         with self:
             return function(*arguments)
 

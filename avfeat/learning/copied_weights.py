@@ -1,13 +1,11 @@
 """SGD on one video, for any network: each step makes new weights, and the trained ones stay as they are."""
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.func import functional_call
-
-T = TypeVar("T")
 
 
 class _Caller(nn.Module):
@@ -17,7 +15,7 @@ class _Caller(nn.Module):
         super().__init__()
         self.network = network
 
-    def forward(self, function: Callable[..., T], *arguments: Any) -> T:
+    def forward[T](self, function: Callable[..., T], *arguments: Any) -> T:
         return function(*arguments)
 
 
@@ -29,7 +27,7 @@ class CopiedWeights:
         self._names: dict[Tensor, str] = {parameter: name for name, parameter in self._caller.named_parameters()}
         self._weights = {self._names[parameter]: parameter for parameter in parameters if parameter.requires_grad}
 
-    def call(self, function: Callable[..., T], *arguments: Any) -> T:
+    def call[T](self, function: Callable[..., T], *arguments: Any) -> T:
         # cuDNN's recurrent layers have no second derivative, and no first one with dropout off.
         with torch.backends.cudnn.flags(enabled=False):
             return functional_call(self._caller, self._weights, (function, *arguments))

@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from math import ceil
-from typing import TypeVar
 
 import numpy as np
 import torch
@@ -18,7 +17,6 @@ from avfeat.store.labels import Labels
 
 _VIDEOS_FOR_STATISTICS = 256
 CACHE_BYTES = 1 << 30  # Videos past this are read again on each pass.
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -162,6 +160,6 @@ def collate(examples: Sequence[Example], device: str) -> tuple[Clips, Tensor]:
     return clips, padded("target")
 
 
-def evenly(items: Sequence[T], most: int) -> Sequence[T]:
+def evenly[T](items: Sequence[T], most: int) -> Sequence[T]:
     """At most `most` of the items, evenly spaced."""
     return items[:: ceil(len(items) / most) or 1]

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import torch
@@ -16,7 +16,6 @@ from avfeat.networks.clips import Clips
 BATCH_CLIPS = {"cpu": 768, "mps": 4096, "cuda": 16384}  # padded clips in a batch
 _MOST_PADDING = 0.08  # of a full batch
 POOL_CLIPS = 16384  # clips read ahead, so that videos of similar length can be batched together
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -82,7 +81,7 @@ def in_windows(
     return [_joined({start: next(in_order) for start in own}) for own in starts]
 
 
-def pools(videos: Iterable[T], clips_of: Callable[[T], int]) -> Iterator[list[T]]:
+def pools[T](videos: Iterable[T], clips_of: Callable[[T], int]) -> Iterator[list[T]]:
     """Consecutive groups of videos, each small enough to hold in memory."""
     pool: list[T] = []
     held = 0

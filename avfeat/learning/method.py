@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 from msgspec import Struct
@@ -24,8 +24,6 @@ from avfeat.store.labels import Dataset, Labels
 
 if TYPE_CHECKING:
     from avfeat.engines.text import TextStates
-
-S = TypeVar("S", bound=Settings)
 
 
 @dataclass(frozen=True)
@@ -69,7 +67,7 @@ class Epoch(Struct, frozen=True):
     facts: dict[str, Any] = {}
 
 
-class Method(ABC, Generic[S]):
+class Method[S: Settings](ABC):
     """A way of training: which labels it sees, its stages, and how its networks predict and adapt.
 
     The defaults suit a method that learns one score per clip from clip labels.
@@ -132,7 +130,7 @@ class Method(ABC, Generic[S]):
 
     # Training
 
-    def check_network(self, network: Any) -> None:
+    def check_network(self, network: Any) -> None:  # noqa: B027
         """Raise ValueError if this method cannot train the network."""
 
     @abstractmethod

@@ -3,7 +3,7 @@
 import ast
 from collections.abc import Mapping
 from contextlib import suppress
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal
 
 import msgspec
 from msgspec import Meta, Struct
@@ -14,7 +14,6 @@ from avfeat.errors import UsageError, choose
 Whole = Annotated[int, Meta(ge=0, le=1 << 20)]
 Amount = Annotated[float, Meta(ge=0, le=1e6)]
 Share = Annotated[float, Meta(ge=0, lt=1)]
-T = TypeVar("T")
 
 
 class Settings(Struct, frozen=True):
@@ -38,7 +37,9 @@ class GradientSettings(Settings, frozen=True):
     keep: Literal["best", "last"] = "best"
 
 
-def resolve(card: ModelCard, kind: type[T], pipeline: Pipeline, given: Mapping[str, Any]) -> tuple[T, dict[str, Any]]:
+def resolve[T](
+    card: ModelCard, kind: type[T], pipeline: Pipeline, given: Mapping[str, Any]
+) -> tuple[T, dict[str, Any]]:
     """The method's settings, of type `kind`, and the network's options."""
     given = dict(given)
     values = card.training | card.options | pipeline.train.get(card.name, {})
@@ -58,7 +59,7 @@ def setting_names(kind: Any) -> list[str]:
     return [field.name for field in msgspec.structs.fields(kind)]
 
 
-def convert(values: Mapping[str, Any], kind: type[T]) -> T:
+def convert[T](values: Mapping[str, Any], kind: type[T]) -> T:
     """Settings from values that may have been typed as text. Keys that `kind` lacks are ignored."""
     try:
         return msgspec.convert({key: _as_typed(value) for key, value in values.items()}, kind, strict=False)

@@ -10,7 +10,7 @@ import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Protocol, Self, TypeVar
+from typing import Protocol, Self
 
 import msgspec
 from msgspec import Struct
@@ -35,15 +35,12 @@ class Table(Protocol):
     def from_bytes(cls, videos: list[str], data: memoryview) -> Self: ...
 
 
-T = TypeVar("T", bound=Table)
-
-
 class _Block(Struct):
     videos: list[bytes]  # a hash of each one's id and version
     table: memoryview
 
 
-def indexed(
+def indexed[T: Table](
     kind: type[T], folder: Path | None, versions: Mapping[str, str], compute: Callable[[list[str]], Iterable[T]]
 ) -> Iterator[T]:
     """Tables that hold each video of `versions` once. `compute` makes those that the index lacks, and they are added.

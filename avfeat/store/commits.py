@@ -5,7 +5,6 @@ import secrets
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from typing import TypeVar
 
 from msgspec import structs
 
@@ -22,7 +21,6 @@ _HISTORY = 256
 _ROOTS_KEPT = 8
 _SEGMENTS_PER_MERGE = 6
 _MOST_ATTEMPTS = 500
-T = TypeVar("T")
 
 
 def load(store: Location, unreadable: int | None = None) -> Catalog:
@@ -34,7 +32,7 @@ def load(store: Location, unreadable: int | None = None) -> Catalog:
     return Catalog(storage, root)
 
 
-def inspect(store: Location, look: Callable[[Catalog], T]) -> T:
+def inspect[T](store: Location, look: Callable[[Catalog], T]) -> T:
     """What `look` finds in the newest state. It may be called more than once."""
     unreadable = None
     while True:
@@ -45,7 +43,7 @@ def inspect(store: Location, look: Callable[[Catalog], T]) -> T:
             unreadable = catalog.root.number
 
 
-def commit(store: Location, edit: Callable[[Catalog], T]) -> T:
+def commit[T](store: Location, edit: Callable[[Catalog], T]) -> T:
     """Apply `edit` to the newest state, all or nothing. If another run commits first, it is applied again."""
 
     def attempt(catalog: Catalog) -> tuple[T, Root | None]:

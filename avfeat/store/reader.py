@@ -4,9 +4,8 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import closing
 from functools import cached_property
-from itertools import islice
+from itertools import batched, islice
 from operator import methodcaller
-from typing import TypeVar
 
 from avfeat.errors import AvfeatError, choose, some
 from avfeat.files import PathLike, as_list
@@ -22,7 +21,6 @@ from avfeat.store.records import Entry, Source, Spec, Video
 from avfeat.store.segment import IndexUnreadable
 
 _VIDEOS_PER_PASS = 200_000  # how many places `scan` sorts at once
-T = TypeVar("T")
 
 
 class RemovedError(AvfeatError, KeyError):
@@ -157,7 +155,8 @@ class Store(Mapping[str, Video]):
             place = item[1][names[0]] if names else next(iter(item[1].values()))
             return place.shard, place.position
 
-        while batch := sorted(islice(wanted, _VIDEOS_PER_PASS), key=first_place):
+        for unsorted in batched(wanted, _VIDEOS_PER_PASS):
+            batch = sorted(unsorted, key=first_place)
             readers = Counter(first_place(item)[0] for item in batch)
             whole = {name for name, count in readers.items() if count >= 16}
             with closing(OpenShards(self.path, whole)) as shards:
@@ -165,7 +164,7 @@ class Store(Mapping[str, Video]):
                     if found := self._read(shards, video, places, names):
                         yield found
 
-    def ask(self, question: Callable[[Catalog], T]) -> T:
+    def ask[T](self, question: Callable[[Catalog], T]) -> T:
         """Put a question to the index. It is put again if the index has to be loaded afresh."""
         while True:
             catalog = self._catalog

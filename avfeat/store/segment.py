@@ -9,7 +9,7 @@ import zlib
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator
 from itertools import islice, pairwise
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 from msgspec import Raw, Struct
@@ -23,7 +23,6 @@ _BLOCKS_PER_READ = 64
 _CACHED_BLOCKS = 8
 _CACHED_FOOTERS = 512
 _SMALL_BYTES = 256 << 10
-T = TypeVar("T")
 
 
 class IndexUnreadable(Exception):
@@ -57,7 +56,7 @@ def pack(value: object) -> bytes:
     return zlib.compress(msgspec.msgpack.encode(value), 1)
 
 
-def unpack(data: bytes, kind: type[T]) -> T:
+def unpack[T](data: bytes, kind: type[T]) -> T:
     try:
         return msgspec.msgpack.decode(zlib.decompress(data), type=kind)
     except (zlib.error, msgspec.DecodeError) as error:

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, suppress
 from dataclasses import dataclass
-from itertools import islice
+from itertools import batched
 
 import numpy as np
 
@@ -51,7 +51,7 @@ def _find_problems(store: Store, sound_was_missed: Callable[[Location], bool]) -
     problems: list[Problem] = []
     videos, done = store.all_places(), 0
     with Progress("Verifying", total := len(store)) as progress:
-        while batch := list(islice(videos, _VIDEOS_PER_PASS)):
+        for batch in batched(videos, _VIDEOS_PER_PASS):
             by_shard: dict[str, dict[str, Place]] = defaultdict(dict)
             for video, places in batch:
                 for place in places.values():

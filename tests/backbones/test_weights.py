@@ -3,12 +3,15 @@ import hashlib
 import http.server
 import os
 import threading
+from collections import OrderedDict
 
+import numpy as np
 import pytest
 import torch
 from msgspec.structs import replace
 
 from avfeat.backbones.catalog import backbone_card
+from avfeat.backbones.loading import read_state
 from avfeat.backbones.weights import cached_path, find_checkpoint
 from avfeat.cards import Weights
 from avfeat.errors import AvfeatError
@@ -71,15 +74,29 @@ def test_resnet3d34_says_where_to_get_it(served):
 
 
 @pytest.mark.parametrize("fault", ["empty", "cut short", "another network", "code"])
-def test_bad_checkpoints_are_named_and_run_no_code(tmp_path, fault):
+@pytest.mark.parametrize("zipped", [True, False])
+def test_bad_checkpoints_are_named_and_run_no_code(tmp_path, fault, zipped):
     class Code:
         def __reduce__(self):
             return os.mkdir, (str(tmp_path / "ran"),)
 
-    torch.save({"model": {"fc1.weight": Code() if fault == "code" else torch.zeros(99)}}, path := tmp_path / "w.pth")
+    saved = {"model": {"fc1.weight": Code() if fault == "code" else torch.zeros(99)}}
+    torch.save(saved, path := tmp_path / "w.pth", _use_new_zipfile_serialization=zipped)
     if fault in ("empty", "cut short"):
         os.truncate(path, 0 if fault == "empty" else 300)
     card = backbone_card("panns")
     with pytest.raises(AvfeatError, match=r"w\.pth is not a checkpoint for panns.*Cnn14"):
         card.module().build(card, path)
     assert not (tmp_path / "ran").exists()
+
+
+def test_a_checkpoint_from_before_zip_files_gives_its_tensors_or_an_error(tmp_path):
+    table = torch.arange(24.0).reshape(4, 6)
+    state = {"all": table, "part": table.T[2:, 1::2], "count": torch.tensor(7), "none": torch.zeros(0).half()}
+    state["learned"] = torch.nn.Parameter(torch.rand(3).double())
+    saved = {"model": OrderedDict(state), "sampler": [np.arange(5), np.float32(2)]}
+    torch.save(saved, path := tmp_path / "w.pth", _use_new_zipfile_serialization=False)
+    torch.testing.assert_close(read_state(backbone_card("panns"), path, "model"), state, rtol=0, atol=0)
+    os.truncate(path, path.stat().st_size - 1)
+    with pytest.raises(AvfeatError, match="cut short"):
+        read_state(backbone_card("panns"), path, "model")

@@ -1,5 +1,3 @@
-import warnings
-
 import numpy as np
 import pytest
 import torch
@@ -7,6 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from avfeat.backbones.layers import LogMel
+from avfeat.engines.exporting import to_openvino
 from avfeat.engines.openvino import has_bf16, import_openvino
 
 ov = import_openvino()
@@ -103,14 +102,8 @@ class Tokens(torch.nn.Module):
         return x[:, self.kept]
 
 
-@pytest.fixture(autouse=True)
-def quiet_tracing():
-    with warnings.catch_warnings(action="ignore", category=FutureWarning):
-        yield
-
-
 def rewritten(network, x, bf16=False):
-    rewrite(model := ov.convert_model(network.eval(), example_input=x, input=[list(x.shape)]), bf16)
+    rewrite(model := to_openvino(network, x, x.shape), bf16)
     return model, ov.compile_model(model, "CPU", {"INFERENCE_PRECISION_HINT": "f32"})(x.numpy())[0]
 
 

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from avfeat.backbones.downloads import no_hub_telemetry
+from avfeat.backbones.downloads import prepare_hub
 from avfeat.backbones.words.voice import RATE, louder
 from avfeat.errors import AvfeatError
 from avfeat.store import Event
@@ -50,7 +50,7 @@ class Recogniser:
     """Threads may share one. It works on `lanes` windows, or batches of them, at once."""
 
     def __init__(self, encoder: Encoder, folder: Path, beams: int, lanes: int, threads: int) -> None:
-        no_hub_telemetry()
+        prepare_hub()
         from faster_whisper import WhisperModel
 
         threads = min(threads, _MOST_THREADS)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from functools import partial
-from typing import ClassVar, TypeVar
+from typing import ClassVar
 
 import numpy as np
 import torch
@@ -35,10 +35,7 @@ class SupervisedSettings(AdaptingSettings, frozen=True):
     epochs: Whole = 10
 
 
-S = TypeVar("S", bound=AdaptingSettings)
-
-
-class Adapting(Method[S]):
+class Adapting[S: AdaptingSettings](Method[S]):
     """What this method shares with Highlight-TTA: clip labels, and the adaptations that suit any network."""
 
     adaptations: ClassVar[tuple[str, ...]] = ("look-alikes", *BASELINES)
