@@ -25,6 +25,6 @@ def read_marks(path: Path, videos: Videos, tracks: list[str]) -> tuple[list[Mark
 
     labels = read_labels(path, sources, times_of, others_allowed=True, empty_allowed=True)
     if labels.left_out:
-        note(f"{path} also names {some(labels.left_out)}, which are not among these videos and teach nothing.")
+        note(f"Some marks in {path} are on other files than these, and teach nothing: {some(labels.left_out)}.")
     spans = ((video, span) for video, own in labels.videos.items() for span in own.spans)
     return [Mark(video, span.start, span.end, keep=span.score > 0) for video, span in spans], marked

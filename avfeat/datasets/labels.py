@@ -83,7 +83,10 @@ def _rows_by_video(rows: list[Row], names: Names, others_allowed: bool) -> tuple
             unknown.setdefault(row["video"], row)
     if unknown and not others_allowed:
         name, row = next(iter(unknown.items()))
-        if namesakes := names.namesakes(name):
+        namesakes = names.namesakes(name)
+        if row.cells.get("bytes") and names.named(row):
+            hint = "The video of that name has another size than `bytes` says. Empty that cell if it is the same."
+        elif namesakes:
             hint = f"The id {namesakes[0]} is another file ({names.sources[namesakes[0]]}); if you mean it, write that."
         else:
             hint = f"Ids look like {some(names.sources, 3)}."

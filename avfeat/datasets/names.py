@@ -1,5 +1,7 @@
 """Finding the video that a line of a user's file means."""
 
+import math
+import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
@@ -15,13 +17,15 @@ Parts = tuple[str, ...]
 class Names:
     """Takes other slashes, other case, no extension, and more or fewer folders, while only one video fits.
 
-    An exact id always wins, and a path that contradicts the video's own never matches.
+    An exact id wins, and a path that contradicts the video's own never matches. Nor does a row whose `bytes` is not the
+    file's size: cameras give the same names to each card's files.
     """
 
     def __init__(self, sources: Mapping[str, str], folder: Path) -> None:
         """`sources` gives each id's file, or "" if unknown. Relative paths count from `folder`."""
         self.sources, self.folder = sources, folder
         self._found: dict[str, str | None] = {}
+        self._sizes: dict[str, int | None] = {}
 
     def exact(self, row: Row) -> str | None:
         if (name := row.exact("video")) in self.sources or (name := row["video"]) in self.sources:
@@ -29,6 +33,20 @@ class Names:
         return None
 
     def find(self, row: Row) -> str | None:
+        video = self.named(row)
+        if video and row.cells.get("bytes") and (size := self.size_of(video)) is not None:
+            return video if _is_size(row, size) else None
+        return video
+
+    def size_of(self, video: str) -> int | None:
+        """None unless its file is on a local disk."""
+        if video not in self._sizes:
+            file = Path(self.sources[video])
+            self._sizes[video] = file.stat().st_size if _is_file(file) else None
+        return self._sizes[video]
+
+    def named(self, row: Row) -> str | None:
+        """The video that a row names, whatever its size."""
         if video := self.exact(row):
             return video
         name = row["video"]
@@ -72,6 +90,13 @@ class Names:
             for file_name in {form[-1] for path in (video, source) for form in _forms(path)}:
                 index[file_name].append(video)
         return index
+
+
+def _is_size(row: Row, size: int) -> bool:
+    """A spreadsheet may add thousands marks, or round a long number to such as 4.29E+09."""
+    if "e" in row["bytes"].lower():
+        return math.isclose(row.number("bytes"), size, rel_tol=0.005)
+    return re.sub(r"[.,]0{1,2}$|\D", "", row["bytes"]) == str(size)
 
 
 def _parts(path: str) -> Parts:

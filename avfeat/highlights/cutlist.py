@@ -5,15 +5,18 @@ import re
 import unicodedata
 from collections.abc import Sequence
 from functools import cache
+from itertools import filterfalse
 from pathlib import Path
 
-from avfeat.errors import AvfeatError
+from avfeat.errors import AvfeatError, counted
 from avfeat.highlights.cuts import Cut
+from avfeat.observer import note
 from avfeat.storage import Url, locate
 from avfeat.store import Source
 from avfeat.tables import Row, as_text, read_table
 
 MOST_CUTS = 100_000
+_ZERO = re.compile(r"0+(?:[.,]0*)?")
 _FINGERPRINT = re.compile(r"(\d+)/(-?\d+)/([0-9a-f]*)(?:/(-?\d+))?")  # size, mtime, SHA-256, ctime
 
 
@@ -47,6 +50,10 @@ def read_cuts(path: Path) -> list[Cut]:
         raise AvfeatError(f"{path} has a header but no cuts.")
     if len(rows) > MOST_CUTS:
         raise AvfeatError(f"{path} has more than {MOST_CUTS:,} cuts, the limit. Split it.")
+    if rejected := sum(map(_is_rejection, rows)):
+        note(f"Leaving out {counted(rejected, 'row')} of {path} with a score of 0, which rejects a span.")
+        if not (rows := list(filterfalse(_is_rejection, rows))):
+            raise AvfeatError(f"{path} has only rejected spans.")
     find = cache(lambda name: _find_file(name, path.parent))
     cuts = []
     for row in rows:
@@ -69,6 +76,11 @@ def read_cuts(path: Path) -> list[Cut]:
             raise AvfeatError(f"{row.where}: the cut must end after it starts.")
         cuts.append(cut)
     return cuts
+
+
+def _is_rejection(row: Row) -> bool:
+    """A labels file is a cut list too. Those that avfeat writes have a `source`, and their scores are only shown."""
+    return "source" not in row.cells and bool(_ZERO.fullmatch(row.cells.get("score", "")))
 
 
 def _find_file(name: str, folder: Path) -> str | None:

@@ -15,7 +15,7 @@ from avfeat.datasets.names import Names
 from avfeat.errors import AvfeatError
 from avfeat.files import cache_dir, key_of, read_text, write_bytes, writing
 from avfeat.search.query import Mark
-from avfeat.tables import Header, as_text, find_header, read_table
+from avfeat.tables import Header, Row, as_text, find_header, read_table
 
 _COLUMNS = ["video", "start", "end", "score"]
 _DECIMALS = 4
@@ -28,6 +28,7 @@ class _Contents:
     lines: list[str]
     header: Header
     places: dict[Mark, list[int]]  # a mark's rows, as indexes into `lines`
+    rows: dict[int, Row]  # by those indexes
     top_score: float  # what a kept moment scores, since a labels file's largest score counts as 1
 
     def text(self) -> str:
@@ -55,7 +56,7 @@ class MarksFile:
         self._names, self._seconds_of = Names(sources, path.parent), seconds_of
         self._lock = threading.RLock()
         self._history: list[tuple[str, str]] = []  # the file's text before and after each change
-        self._cached: tuple[str, list[Mark]] | None = None
+        self._cached: tuple[str, _Contents] | None = None
 
     @property
     def can_undo(self) -> bool:
@@ -63,25 +64,26 @@ class MarksFile:
 
     def read(self) -> list[Mark]:
         """The marks in the file's order, which is the order of the reel."""
-        with self._lock:
-            text = self._text()
-            if not self._cached or self._cached[0] != text:
-                self._cached = text, list(self._parse(text).places)
-            return self._cached[1]
+        return list(self._current().places)
+
+    def count_others(self) -> int:
+        """How many rows are on videos that are not under review."""
+        contents = self._current()
+        return len(contents.rows) - sum(map(len, contents.places.values()))
 
     def add(self, mark: Mark, replaces: Mark | None = None) -> None:
-        """A mark that replaces another, as after a trim, takes its place in the order. Marks within it go."""
+        """A mark that replaces another, as after a trim, takes over its row. So does one on the very same span."""
         mark = replace(mark, start=round(mark.start, _DECIMALS), end=round(mark.end, _DECIMALS))
         with self._editing() as contents:
-            place = contents.place_of(replaces) if replaces else None
-            for old in list(contents.places):
-                if old == replaces or (old.video == mark.video and mark.start <= old.start and old.end <= mark.end):
-                    contents.remove(old)
+            if replaces:
+                contents.place_of(replaces)  # It must still be there.
             _add_missing_columns(contents)
-            if place is None:
-                contents.lines.append(_line(mark, contents))
-            else:
-                contents.lines[place] = _line(mark, contents)
+            old = contents.places.keys() & {replaces, replace(mark, keep=True), replace(mark, keep=False)}
+            for place in (place for each in old for place in contents.places[each]):
+                contents.lines[place] = _line(mark, contents, _cells_to_keep(contents.rows[place], mark))
+            if not old:
+                cells = {"video": as_text(mark.video), "bytes": str(self._names.size_of(mark.video) or "")}
+                contents.lines.append(_line(mark, contents, cells))
 
     def remove(self, mark: Mark) -> None:
         with self._editing() as contents:
@@ -101,6 +103,13 @@ class MarksFile:
                 self._history.clear()
                 raise AvfeatError(f"{self.path} was changed outside this page, so undoing would lose those changes.")
             self._write(before)
+
+    def _current(self) -> _Contents:
+        with self._lock:
+            text = self._text()
+            if not self._cached or self._cached[0] != text:
+                self._cached = text, self._parse(text)
+            return self._cached[1]
 
     @contextmanager
     def _editing(self) -> Iterator[_Contents]:
@@ -124,7 +133,7 @@ class MarksFile:
     def _text(self) -> str:
         text = read_text(self.path) if self.path.exists() else ""
         if not text.strip():
-            return ",".join(_COLUMNS) + "\n"
+            return ",".join([*_COLUMNS, "bytes"]) + "\n"
         return text if text.endswith("\n") else text + "\n"
 
     def _write(self, text: str) -> None:
@@ -137,12 +146,13 @@ class MarksFile:
             raise AvfeatError(f"{self.path} holds topics, not moments. Give --labels another file for your marks.")
         lines = [line + "\n" for line in text.split("\n")[:-1]]
         rows = read_table(self.path, HEADERS, text)
-        contents = _Contents(lines, header, places={}, top_score=max(map(row_score, rows), default=0) or 1.0)
+        contents = _Contents(lines, header, places={}, rows={}, top_score=max(map(row_score, rows), default=0) or 1.0)
         for row in rows:
             # A cell may hold line breaks. Gather such a row into its last line, so that it moves as one.
             last = row.line - 1
             first = last - sum(cell.count("\n") for cell in row.typed.values())
             lines[first : last + 1] = [""] * (last - first) + ["".join(lines[first : last + 1])]
+            contents.rows[last] = row
             if video := self._names.find(row):
                 span = row_span(row) or (0.0, self._seconds_of(video))
                 mark = Mark(video, *span, keep=row_score(row) > 0)
@@ -161,7 +171,15 @@ def _add_missing_columns(contents: _Contents) -> None:
         contents.header = replace(header, columns=header.columns + missing)
 
 
-def _line(mark: Mark, contents: _Contents) -> str:
+def _cells_to_keep(row: Row, mark: Mark) -> dict[str, str]:
+    """All but the times, and but the score unless it agrees with the mark."""
+    changed = {"start", "end"}
+    if not row.cells.get("score") or (row_score(row) > 0) != mark.keep:
+        changed.add("score")
+    return {column: cell for column, cell in row.typed.items() if column not in changed}
+
+
+def _line(mark: Mark, contents: _Contents, given: dict[str, str]) -> str:
     header = contents.header
 
     def number(value: float) -> str:
@@ -169,7 +187,7 @@ def _line(mark: Mark, contents: _Contents) -> str:
         return text.replace(".", ",") if header.delimiter == ";" else text
 
     score = contents.top_score if mark.keep else 0
-    cells = {"video": as_text(mark.video), "start": number(mark.start), "end": number(mark.end), "score": number(score)}
+    cells = {"start": number(mark.start), "end": number(mark.end), "score": number(score)} | given
     # Unquoted, a name's leading space could be taken for part of the delimiter.
     spaced = mark.video.startswith(" ")
     line = io.StringIO()

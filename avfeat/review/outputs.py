@@ -12,7 +12,7 @@ from typing import Literal
 from avfeat.api.extract import extract_files
 from avfeat.api.reel import reel
 from avfeat.console import timecode
-from avfeat.errors import UsageError
+from avfeat.errors import AvfeatError, UsageError
 from avfeat.extraction.recipe import resolve_recipe
 from avfeat.files import as_path
 from avfeat.highlights.cuts import Cut
@@ -66,10 +66,13 @@ def _make_store(session: Session, path: Path) -> Path:
     """The marked videos, and some others to contrast them with. Their features come from the cache."""
     scorers, paths = session.search.scorers, session.search.videos.paths
     ready = sorted(session.loader.entries)
-    videos = [*(mark.video for mark in session.marks.read()), *ready[:: len(ready) // _UNMARKED_VIDEOS + 1]]
+    marked = [mark.video for mark in session.marks.read()]
+    videos = [*marked, *ready[:: len(ready) // _UNMARKED_VIDEOS + 1]]
     recipe = resolve_recipe(features=scorers.features or scorers.pictures().feature, device=scorers.device)
     weights = {name: as_path(file) for name, file in scorers.weights.items() if name in recipe.cards}
-    extract_files({video: paths[video] for video in videos}, path, replace(recipe, given_weights=weights))
+    result = extract_files({video: paths[video] for video in videos}, path, replace(recipe, given_weights=weights))
+    if failed := [each for each in result.failed if each.id in marked]:
+        raise AvfeatError(f"The marked video {failed[0].id} cannot be read: {failed[0].cause}.")
     return path
 
 

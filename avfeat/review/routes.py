@@ -111,7 +111,8 @@ class _Handlers:
         return FileResponse(self.media.preview(self.session.entry(asked.video), asked.part), media_type="video/mp4")
 
     def marks(self, _: object) -> Any:
-        return {"marks": self.session.marks.read(), "can_undo": self.session.marks.can_undo}
+        file = self.session.marks
+        return {"marks": file.read(), "others": file.count_others(), "can_undo": file.can_undo}
 
     def add_mark(self, asked: _NewMark) -> Any:
         self.session.add_mark(asked.mark, asked.replaces)

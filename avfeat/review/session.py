@@ -1,6 +1,7 @@
 """One sitting with the review app: the videos, the ranking and the marks. It knows nothing of HTTP."""
 
 import threading
+from collections import defaultdict
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -90,7 +91,7 @@ class Session(Observer):
         top = count + 1 + len(marks)
         while True:
             found = self.ranking.moments(query, self._feedback(question), top)
-            unmarked = [moment for moment in found if not any(_covers(mark, moment) for mark in marks)]
+            unmarked = _unmarked(found, marks)
             if len(unmarked) > count or len(found) < top:
                 break
             top *= 2
@@ -99,7 +100,9 @@ class Session(Observer):
             more = "matches"
         elif query.min_score != 0 and status.ready:
             more = "weaker"
-        heading = f"Matches for \u201c{query}\u201d" if query.prompts or query.said or query.sound else "Highlights"
+        heading = f"Ranked by {Path(query.run).name}" if query.run else "Highlights"
+        if query.prompts or query.said or query.sound:
+            heading = f"Matches for \u201c{query}\u201d"
         return Ranked(heading, unmarked[:count], more, videos=status.ready, extracting=status.running)
 
     def result(self, video: str, question: Question) -> Result | None:
@@ -164,6 +167,15 @@ class UnknownVideoError(AvfeatError):
     """A request named a video that the server was not given."""
 
 
-def _covers(mark: Mark, moment: Moment) -> bool:
-    """Whether the user has already judged most of this moment."""
-    return mark.video == moment.video and min(mark.end, moment.end) - max(mark.start, moment.start) > moment.seconds / 2
+def _unmarked(moments: list[Moment], marks: list[Mark]) -> list[Moment]:
+    """Leave out those that mostly lie in a mark, or in a better moment, as another prompt's may."""
+    shown: dict[str, list[Mark | Moment]] = defaultdict(list)
+    for mark in marks:
+        shown[mark.video].append(mark)
+    left = []
+    for moment in moments:
+        overlaps = (min(each.end, moment.end) - max(each.start, moment.start) for each in shown[moment.video])
+        if max(overlaps, default=0) <= moment.seconds / 2:
+            left.append(moment)
+            shown[moment.video].append(moment)
+    return left

@@ -102,10 +102,10 @@ class Feedback(Adjusted):
         others = [moment for each in result.moments if (moment := _clear_of(each, marks))]
         kept = [
             moment_of(video, mark.start, mark.end, 1.0, text=_words_during(mark, results[0]))
-            for number, mark in enumerate(marks)
-            if mark.keep and not any(_covers(later, mark) for later in marks[number + 1 :])
+            for mark in marks
+            if mark.keep and not any(other.keep and other != mark and _covers(other, mark) for other in marks)
         ]
-        for mark in marks:
+        for mark in sorted(marks, key=lambda mark: mark.start - mark.end):  # A mark within another overrules it.
             scores[_clips_of(mark, video.times)] = mark.keep
         return replace(result, scores=scores, moments=(*kept, *others))
 

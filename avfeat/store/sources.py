@@ -47,7 +47,8 @@ def check_source(source: Source, quick: bool = False) -> Location:
         untouched = source.looks_unchanged(location) if quick else source.vouches_for(unhashed(location))
         same = untouched or (location.stat().st_size == source.size and _digest(location) == source.sha256)
     except (FileNotFoundError, NotADirectoryError):
-        raise SourceError(f"{location} is missing; if it has moved, run `avfeat store sync`", missing=True) from None
+        remedy = "put it back, or for a store run `avfeat store sync`"
+        raise SourceError(f"{location} is missing; {remedy}", missing=True) from None
     except OSError as error:
         raise SourceError(f"cannot open {location}: {error.strerror}") from error
     if not same:

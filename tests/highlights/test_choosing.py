@@ -40,6 +40,13 @@ def test_no_match_writes_no_reel(tmp_path):
     assert not (tmp_path / "reel.mp4").exists()
 
 
+def test_a_labels_file_as_a_cut_list_leaves_out_its_rejections(tmp_path):
+    film(tmp_path / "a.mp4", (1, 6))
+    (tmp_path / "labels.csv").write_text("video,start,end,score\na.mp4,4,5,1\na.mp4,2,3,0\na.mp4,0,1,\n")
+    assert spans(avfeat.reel(tmp_path / "labels.csv", tmp_path / "cuts.csv")) == [("a.mp4", 4, 5), ("a.mp4", 0, 1)]
+    assert len(avfeat.reel(tmp_path / "cuts.csv", tmp_path / "again.csv").cuts) == 2
+
+
 def test_cuts_snap_to_shots_and_leave_out_a_neighbour_that_was_not_scored(tmp_path):
     source = film(tmp_path / "a.mp4", (1, 2.2), (2, 3.2), (3, 4.4), (4, 4.2))
     assert spans(choose(tmp_path, {source: [0, 0.9, 0.9, 0, 0, 0, 0]})) == [("a.mp4", 2.2, 5.4)]

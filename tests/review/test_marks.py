@@ -39,6 +39,32 @@ def test_a_kept_moment_scores_as_high_as_the_files_best(tmp_path):
     assert opened(path).read()[0] == Mark("a.mp4", 0, 2000, keep=True)
 
 
+def test_a_trim_or_a_new_verdict_keeps_the_rows_other_cells(tmp_path):
+    path = tmp_path / "labels.csv"
+    path.write_text("video,start,end,score,query\na.mp4,5,8,2,snow\na.mp4,20,21,5,sun\n")
+    opened(path).add(Mark("a.mp4", 5.5, 8, keep=True), replaces=Mark("a.mp4", 5, 8, keep=True))
+    opened(path).add(Mark("a.mp4", 20, 21, keep=False))
+    assert path.read_text() == "video,start,end,score,query\na.mp4,5.5,8,2,snow\na.mp4,20,21,0,sun\n"
+
+
+def test_marks_do_not_pass_to_another_cards_file_of_the_same_name(tmp_path):
+    def card(name, size):
+        (tmp_path / name).write_bytes(bytes(size))
+        return {"C0001.mp4": str(tmp_path / name)}
+
+    def marked(sources, **options):
+        return list(read_labels(path, sources, lambda video: np.array([[0, 9.0]]), **options).videos)
+
+    path = tmp_path / "labels.csv"
+    MarksFile(path, card("day1", 4290), lambda video: 9.0).add(Mark("C0001.mp4", 2, 6, keep=True))
+    assert (marked(card("moved", 4290)), marked(card("day2", 4291), others_allowed=True)) == (["C0001.mp4"], [])
+    with pytest.raises(AvfeatError, match="another size"):
+        marked(card("day2", 4291))
+    for as_saved in ('"4,290"', "4290.0", "4.29E+03", ""):
+        path.write_text(f"video,start,end,bytes\nC0001.mp4,2,6,{as_saved}\n")
+        assert marked(card("day1", 4290)) == ["C0001.mp4"]
+
+
 def test_rows_added_from_outside_are_never_lost(tmp_path):
     path = tmp_path / "labels.csv"
     one, other = opened(path), opened(path)

@@ -103,7 +103,7 @@ def test_a_videos_own_view_trims_a_moment_and_marks_a_missed_one(browser, serve,
         assert page.locator("#detail .scores").get_attribute("d")
         for key in ("ArrowRight", "i", "k"):
             page.keyboard.press(key)
-        expect(page.locator("#detail-message")).to_have_text("Kept 0:03.0 to 0:06.0.")
+        expect(page.locator("#detail-message")).to_have_text("Kept 0:03.0 to 0:06.0, in place of 0:02.0 to 0:06.0.")
         page.click(".sentence")
         page.fill("#trim [name=end]", "0:15,5")
         page.keyboard.press("Enter")
@@ -111,6 +111,48 @@ def test_a_videos_own_view_trims_a_moment_and_marks_a_missed_one(browser, serve,
         assert rows(labels) == [(HOSTILE, 3, 6, "1"), ("b.mp4", 8, 12, "1"), (HOSTILE, 12, 15.5, "1")]
         page.keyboard.press("Escape")
         expect(page.locator("#kept .open").first).to_be_focused()
+
+
+def test_no_mark_in_a_videos_own_view_is_lost(browser, serve, balls_store, tmp_path):
+    def mark_span(start, end, button):
+        page.fill("#trim [name=start]", str(start))
+        page.fill("#trim [name=end]", str(end))
+        page.click(f"#{button}-span")
+
+    labels, held = tmp_path / "labels.csv", []
+    labels.write_text("video,start,end,score\nb.mp4,2,8,1\ngone.mp4,0,1,1\n")
+    with serve(balls_store, prompt=BALL) as url, open_page(browser) as page:
+        page.route("**/track?*name=words*", lambda route: route.fulfill(json={"events": []}))
+        page.goto(url)
+        expect(page.locator("#kept-summary")).to_contain_text("Not used: 1")
+        page.click("#kept .open")
+        page.route("**/rank", lambda route: held.append(route))  # as if ranking were slow
+        mark_span(4, 5, "reject")
+        mark_span(10, 12, "keep")
+        mark_span(11.9, 14, "keep")
+        expect(page.locator("#detail svg")).to_be_focused()
+        page.keyboard.press("u")
+        page.keyboard.press("k")
+        mark_span(0, 15, "reject")
+        expect(page.locator("#detail-marks li").first).to_contain_text("Rejected 0:00.0")
+        page.unroute_all(behavior="ignoreErrors")
+    expected = [(2, 8, "1"), (0, 1, "1"), (4, 5, "0"), (10, 12, "1"), (11.9, 14, "1"), (0, 15, "0")]
+    assert [row[1:] for row in rows(labels)] == expected
+
+
+def test_the_page_follows_edits_of_the_labels_file_and_names_a_typo(browser, serve, balls_store, tmp_path):
+    labels = tmp_path / "labels.csv"
+    with serve(balls_store, prompt=[BALL, "a red ball"]) as url, open_page(browser) as page:
+        page.goto(url)
+        expect(page.locator(".card").first).to_be_visible()
+        labels.write_text("video,start,end\nb.mp4,2,4\nc.mp4,2,4\n")
+        page.select_option("#export select", "csv")
+        page.click("#export button")
+        expect(page.locator("#written")).to_contain_text("2 of your moments")
+        expect(page.locator("#kept li")).to_have_count(2)
+        labels.write_text("video,start,end\nb.mp4,abc,4\n")
+        page.reload()
+        expect(page.locator("#message")).to_contain_text("line 2: the start 'abc' is not a time")
 
 
 def test_the_kept_list_is_reordered_exported_and_trained_on(browser, serve, balls, tmp_path):
@@ -159,6 +201,7 @@ def test_every_kind_of_file_plays_from_the_right_frame_and_on_through_previews(b
         page.goto(url)
         expect(page.locator("#heading")).to_contain_text(BALL)
         expect(page.locator("#extraction")).to_be_hidden()
+        page.wait_for_function("() => [...document.querySelectorAll('#kept img')].every(image => image.naturalWidth)")
         video = page.locator("#detail video")
         for place, name in enumerate(KINDS):
             page.locator("#kept .open").nth(place).click()

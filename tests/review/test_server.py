@@ -70,7 +70,8 @@ def test_the_command_listens_on_loopback_and_a_mark_outlives_it(balls_store, tmp
         finally:
             process.kill()
     (labels,) = tmp_path.glob("store-*-labels.csv")
-    assert labels.read_text() == "video,start,end,score\nb.mp4,8,12,1\n"
+    size = (balls_store.parent / "footage" / "b.mp4").stat().st_size
+    assert labels.read_text() == f"video,start,end,score,bytes\nb.mp4,8,12,1,{size}\n"
 
 
 def test_review_is_the_function_even_after_its_package_is_imported():

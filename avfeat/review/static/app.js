@@ -2,7 +2,7 @@
 
 import { $, element } from "../shared/common.js";
 import { focusGrid, showMoments } from "./grid.js";
-import { focusKept } from "./kept.js";
+import { focusKept, retryThumbnails } from "./kept.js";
 import { loadMarks, marks, onMarksChanged, undoMark } from "./marks.js";
 import { onKeys, say } from "./page.js";
 import { search } from "./search.js";
@@ -31,8 +31,10 @@ async function rank() {
   rankedVideos = videos;
   $("#heading").textContent = heading;
   $("#grid").ariaBusy = false;
+  if (extracting) $("#extraction").hidden = false;
   const gridHadFocus = $("#grid").contains(document.activeElement);
   showMoments(moments);
+  retryThumbnails();
   if (firstResults) focusGrid();
   const nothing = extracting ? "Results appear here as videos finish." : `No convincing match in ${videos} videos${marks.all.length ? ", apart from your marks" : ""}.`;
   Object.assign($("#empty"), { hidden: moments.length > 0, textContent: error ?? nothing, className: error ? "error" : "" });
@@ -117,4 +119,7 @@ addEventListener("unhandledrejection", (event) => {
 const start = await get("start");
 for (const name of ["prompt", "said", "sound"]) form.elements[name].value = search.current[name] = start[name];
 $("#labels-path").textContent = start.labels;
-await loadMarks();
+loadMarks().catch((error) => {
+  $("#heading").textContent = "Correct the labels file, then reload this page";
+  throw error;
+});

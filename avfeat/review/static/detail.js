@@ -2,7 +2,7 @@
 
 import { $, Curve, element, timecode } from "../shared/common.js";
 import { addMark, marks, onMarksChanged, removeMark, undoMark } from "./marks.js";
-import { keyOf, onKeys, say, spanText } from "./page.js";
+import { onKeys, say, spanText } from "./page.js";
 import { FootagePlayer, factsOf } from "./playback.js";
 import { search } from "./search.js";
 import { get, post } from "./server.js";
@@ -41,9 +41,9 @@ function showTime(seconds) {
   for (const { node, start, end } of view.sentences) node.ariaCurrent = start <= seconds && seconds < end;
 }
 
-/** Select a span. If it is a mark, keeping or rejecting it after a trim changes that mark. */
+/** Select a span. If it is a mark, marking it again after a trim changes that mark. */
 function edit(span) {
-  view.editing = marks.all.find((mark) => keyOf(mark) === keyOf(span)) ?? null;
+  view.editing = span;
   select(span.start, span.end);
   goTo(span.start);
 }
@@ -53,8 +53,6 @@ function select(start, end) {
   form.elements.start.value = start.toFixed(3);
   form.elements.end.value = end.toFixed(3);
   view.curve.drawSpans("selected", start < end ? [view.span] : []);
-  // A span that has moved clear of the mark is a new moment, not a trim.
-  if (view.editing && (end <= view.editing.start || start >= view.editing.end)) view.editing = null;
 }
 
 /** Seconds, M:SS or H:MM:SS, with a point or a comma; otherwise NaN. */
@@ -79,13 +77,22 @@ function setEnd() {
   select(view.span.start < end ? view.span.start : Math.max(end - 2, 0), end);
 }
 
+/** The mark on `earlier`, if `span` is a trim of it: the same verdict, on mostly the same footage. */
+function trimmedMark(earlier, span, keep) {
+  const isNear = (mark) => Math.abs(mark.start - earlier.start) + Math.abs(mark.end - earlier.end) < 0.002;
+  const mark = marks.all.find((mark) => mark.video === span.video && mark.keep === keep && isNear(mark));
+  const shared = Math.min(earlier.end, span.end) - Math.max(earlier.start, span.start);
+  return mark && shared > Math.min(earlier.end - earlier.start, span.end - span.start) / 2 ? mark : null;
+}
+
 async function markSpan(keep) {
   selectTyped();
-  const { span } = view;
-  if (await addMark(span, keep, view.editing)) {
-    if (view) view.editing = marks.all.findLast((mark) => mark.video === span.video && Math.abs(mark.start - span.start) < 0.001);
-    say(`${keep ? "Kept" : "Rejected"} ${spanText(span)}.`);
-  }
+  const { span, editing } = view;
+  let trimmed;
+  view.editing = span;
+  await addMark(span, keep, () => (trimmed = trimmedMark(editing, span, keep)));
+  const before = trimmed && spanText(trimmed) !== spanText(span) ? `, in place of ${spanText(trimmed)}` : "";
+  say(`${keep ? "Kept" : "Rejected"} ${spanText(span)}${before}.`);
 }
 
 function togglePlaying() {
@@ -169,6 +176,8 @@ form.onsubmit = (event) => {
   event.preventDefault();
   markSpan(true);
 };
+// After a click, Space should play and not press that button again. A press by keyboard has a `detail` of 0.
+dialog.onclick = (event) => void (event.detail && event.target.closest("button") && view?.curve.svg.focus());
 dialog.onclose = () => {
   const { onClose } = view;
   view = null;

@@ -2,7 +2,7 @@
 
 import { $, LEAD_IN_SECONDS, formatScore } from "../shared/common.js";
 import { openDetail } from "./detail.js";
-import { addMark } from "./marks.js";
+import { addMark, marks } from "./marks.js";
 import { fromTemplate, keyOf, onKeys, say, spanText } from "./page.js";
 import { FootagePlayer } from "./playback.js";
 import { thumbnailAddress } from "./server.js";
@@ -29,8 +29,10 @@ function togglePlaying(card) {
 }
 
 async function mark(card, keep) {
+  if (marks.changing) return; // A quick second press must not mark a moment that the user has not seen.
   const { moment } = card;
-  if (await addMark(moment, keep)) say(`${keep ? "Kept" : "Rejected"} ${moment.video}, ${spanText(moment)}.`);
+  await addMark(moment, keep);
+  say(`${keep ? "Kept" : "Rejected"} ${moment.video}, ${spanText(moment)}.`);
 }
 
 function open(card) {

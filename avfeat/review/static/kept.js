@@ -3,7 +3,7 @@
 import { $, timecode } from "../shared/common.js";
 import { openDetail } from "./detail.js";
 import { stopPlaying } from "./grid.js";
-import { marks, onMarksChanged, removeMark, swapMarks } from "./marks.js";
+import { loadMarks, marks, onMarksChanged, removeMark, swapMarks } from "./marks.js";
 import { fromTemplate, spanText } from "./page.js";
 import { post, thumbnailAddress } from "./server.js";
 
@@ -20,6 +20,13 @@ export function focusKept() {
   focusRow(0, ".open");
 }
 
+/** A marked video has no picture until it has been extracted. */
+export function retryThumbnails() {
+  for (const image of list.querySelectorAll("img")) {
+    if (image.complete && !image.naturalWidth) image.src = image.getAttribute("src");
+  }
+}
+
 function makeRow(mark, place, kept) {
   const row = fromTemplate("#kept-row");
   $("img", row).src = thumbnailAddress(mark);
@@ -32,11 +39,14 @@ function makeRow(mark, place, kept) {
   for (const [button, target] of [[".up", place - 1], [".down", place + 1]]) {
     $(button, row).ariaDisabled = !kept[target]; // A disabled button would drop the focus.
     $(button, row).onclick = async () => {
-      if (kept[target] && (await swapMarks(mark, kept[target]))) focusRow(target, button);
+      if (!kept[target] || marks.changing) return;
+      await swapMarks(mark, kept[target]);
+      focusRow(target, button);
     };
   }
   $(".remove", row).onclick = async () => {
-    if (await removeMark(mark)) focusRow(place, ".remove");
+    await removeMark(mark);
+    focusRow(place, ".remove");
   };
   return row;
 }
@@ -48,6 +58,7 @@ function show() {
   $("#kept-summary").textContent = marks.all.length
     ? `${kept.length} kept, lasting ${timecode(seconds)}; ${marks.all.length - kept.length} rejected.`
     : "Moments that you keep are listed here, in the order of the reel.";
+  if (marks.others) $("#kept-summary").append(` Not used: ${marks.others} in the file, on videos that are not here.`);
   $("#to-kept").textContent = `Kept moments (${kept.length})`;
 }
 
@@ -58,6 +69,7 @@ async function write(button, working, route, body) {
   button.ariaDisabled = true;
   Object.assign(line, { textContent: working, className: "" });
   try {
+    await loadMarks(); // The file may have been edited elsewhere.
     line.textContent = (await post(route, body)).message;
   } catch (error) {
     Object.assign(line, { textContent: error.message, className: "error" });

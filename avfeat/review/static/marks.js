@@ -1,35 +1,48 @@
 // The user's marks. The server saves each change before it answers, and the page shows what the server holds.
 
+import { say } from "./page.js";
 import { get, post } from "./server.js";
 
-export const marks = { all: [], canUndo: false, changing: false };
+/** `others` counts the file's rows on videos that are not under review. `changing` counts changes not yet on screen. */
+export const marks = { all: [], others: 0, canUndo: false, changing: 0 };
 const listeners = [];
+let saving = Promise.resolve(); // Changes reach the server one at a time, in the order in which they were made.
 
 export function onMarksChanged(listener) {
   listeners.push(listener);
 }
 
-async function show(answer) {
-  Object.assign(marks, { all: answer.marks, canUndo: answer.can_undo });
+/** Make a request when its turn comes, take in the marks that it answers with, and show them. */
+async function update(request) {
+  const saved = saving.then(request).then((answer) => {
+    Object.assign(marks, { all: answer.marks, others: answer.others, canUndo: answer.can_undo });
+  });
+  saving = saved.catch(() => {});
+  await saved;
   await Promise.all(listeners.map((listener) => listener()));
 }
 
-/** Returns false, and does nothing, until the last change is on screen: a quick second press must not mark a moment
- * that the user has not seen. */
 async function change(route, body) {
-  if (marks.changing) return false;
-  marks.changing = true;
+  marks.changing++;
   try {
-    await show(await post(route, body));
+    await update(() => post(route, body()));
+  } catch (error) {
+    await loadMarks(); // The file may have been edited elsewhere.
+    throw error;
   } finally {
-    marks.changing = false;
+    marks.changing--;
   }
-  return true;
 }
 
-export const loadMarks = async () => show(await get("marks"));
-export const addMark = ({ video, start, end }, keep, replaces = null) =>
-  change("marks/add", { mark: { video, start, end, keep }, replaces });
-export const removeMark = (mark) => change("marks/remove", mark);
-export const swapMarks = (one, other) => change("marks/swap", [one, other]);
-export const undoMark = () => change("marks/undo");
+export const loadMarks = () => update(() => get("marks"));
+/** `replaced` is asked, when the change's turn comes, for the mark that this one replaces. */
+export const addMark = ({ video, start, end }, keep, replaced = () => null) =>
+  change("marks/add", () => ({ mark: { video, start, end, keep }, replaces: replaced() }));
+export const removeMark = (mark) => change("marks/remove", () => mark);
+export const swapMarks = (one, other) => change("marks/swap", () => [one, other]);
+
+export async function undoMark() {
+  if (!marks.canUndo && !marks.changing) return;
+  await change("marks/undo", () => ({}));
+  say("Undid the last change.");
+}
