@@ -133,7 +133,7 @@ def test_a_damaged_cache_is_computed_again_and_erasing_leaves_nothing(videos, to
     computed.clear()
     assert_same_store(read(videos, toys), clean_store)
     assert computed == [("0.mp4", *BOTH)]
-    caching.erase([video.entry.source for video in first.values()])
+    caching.Eraser()([video.entry.source for video in first.values()])
     assert list((cache / "features").iterdir()) == []
 
 
