@@ -3,6 +3,7 @@
 import atexit
 import gc
 import io
+import os
 import signal
 import sys
 import threading
@@ -41,6 +42,13 @@ def _remember_debug(context: click.Context, parameter: click.Parameter, value: b
         context.meta["debug"] = True
 
 
+def _skip_last_collection() -> None:
+    gc.freeze()
+    if "triton" in sys.modules:  # torch imports it, and it would report all that is not collected as leaks.
+        sys.stderr.flush()
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
+
+
 def _debug_option() -> click.Option:
     return click.Option(
         ["--debug"], is_flag=True, expose_value=False, callback=_remember_debug, help="Show tracebacks."
@@ -54,7 +62,7 @@ class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         # Full collections over torch's modules, as they load and again at exit, would add 2 s to a command.
         gc.set_threshold(*gc.get_threshold()[:2], 1000)
-        atexit.register(gc.freeze)
+        atexit.register(_skip_last_collection)
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(errors="backslashreplace")  # Redirected on Windows, it cannot hold every name.
         if threading.current_thread() is threading.main_thread():

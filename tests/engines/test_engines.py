@@ -56,6 +56,11 @@ def test_even_the_shortest_first_job_leaves_a_graph_and_says_so_once(tmp_path, o
     assert len(list(own_cache.glob("graphs/*.graph"))) == 2
 
 
+def test_a_first_command_ends_with_no_report_from_a_library(tmp_path, own_cache, footage, toys):
+    result = run("extract", footage / "a" / "0.mp4", "-o", tmp_path / "store", "--features", toys, "--device", "cpu")
+    assert (result.returncode, result.stderr.count("Converting"), "leaked" in result.stderr) == (0, 2, False)
+
+
 def test_without_openvino_torch_serves(toys, monkeypatch):
     monkeypatch.setattr(choice, "has_openvino", lambda: False)
     card = backbone_card(toys.split(",")[0])
