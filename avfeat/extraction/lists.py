@@ -94,7 +94,7 @@ def _text(file: Path) -> Iterator[_Line]:
     try:
         columns = find_header(file, text, [("path",)]).columns
     except AvfeatError:
-        if file.suffix.lower() in (".csv", ".tsv") and _has_several_cells(text.partition("\n")[0], file.parent):
+        if file.suffix.lower() in (".csv", ".tsv") and _is_of_a_table(text.partition("\n")[0], file.parent):
             raise AvfeatError(f"{file} has no `path` column. Begin it with the header line `id,path`.") from None
         for number, line in enumerate(text.split("\n"), 1):
             if line.strip(" \t,;\xa0"):
@@ -105,10 +105,10 @@ def _text(file: Path) -> Iterator[_Line]:
         yield _Line(row.exact("path"), row["id"] if "id" in columns else None, row.where)
 
 
-def _has_several_cells(line: str, folder: Path) -> bool:
-    """Whether a line is a table's row, and not a comment or one path that holds a comma."""
+def _is_of_a_table(line: str, folder: Path) -> bool:
+    """Whether a line is a table's header or row, and not a comment or one path that holds a comma."""
     rows = (next(csv.reader([line], delimiter=delimiter), []) for delimiter in DELIMITERS)
-    has_cells = any(sum(bool(cell.strip()) for cell in cells) > 1 for cells in rows)
+    has_cells = line.strip().lower() == "id" or any(sum(bool(cell.strip()) for cell in cells) > 1 for cells in rows)
     return has_cells and not _NO_PATH.match(line) and not _locate(_Line(line, None, ""), folder).exists()
 
 
