@@ -12,6 +12,7 @@ from avfeat.store import Entry, Video
 from avfeat.store.failures import Failure
 
 Read = Callable[[list[str]], Iterator[Video]]  # from ids to their videos
+_VIDEOS_PER_PREPARATION = 64  # so that a ranking never waits for many videos to be prepared
 
 
 @dataclass(frozen=True)
@@ -124,7 +125,7 @@ class Loader:
             done = self._having(job.tracks) | {failure.id for failure in self._videos.failed}
         if not (lacking := [video for video in self._videos.ids if video not in done]):
             return
-        for video in job.read(lacking):
+        for count, video in enumerate(job.read(lacking), 1):
             self.entries[video.id] = video.entry
             self._ranking.add(video)
             with self._lock:
@@ -132,4 +133,6 @@ class Loader:
                     self._loaded.setdefault(track, set()).add(video.id)
             if job.cancelled():
                 return
+            if count % _VIDEOS_PER_PREPARATION == 0:
+                self._ranking.prepare()
         self._ranking.prepare()

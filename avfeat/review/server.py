@@ -86,11 +86,14 @@ def _listen(port: int) -> socket.socket:
     if not 0 <= port < 1 << 16:
         raise UsageError(f"--port takes a number up to 65535; got {port}.")
     try:
-        return socket.create_server(("127.0.0.1", port))
+        listener = socket.create_server(("127.0.0.1", port))
     except OSError as error:
         raise AvfeatError(
             f"Cannot listen on port {port}: {error.strerror}. Name another, or leave out --port."
         ) from error
+    # asyncio does not set this for a socket that it is given, and each answer would wait 40 ms for an acknowledgement.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
 
 
 def _default_labels(inputs: list[PathLike]) -> str:

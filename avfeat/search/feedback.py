@@ -60,7 +60,7 @@ class Feedback(Adjusted):
         """Each mark's vector, and the logit that the query alone gives it."""
         marked = [videos[video] for video in dict.fromkeys(mark.video for mark in marks)]
         logits = {result.video: logit(result.scores) for result in self.base.score_all(marked)}
-        vectors = {video.id: self.pictures.table(video).vectors for video in marked}
+        vectors = {video.id: self.pictures.vectors(video) for video in marked}
         examples, query_logits = [], []
         for mark in marks:
             clips = _clips_of(mark, videos[mark.video].times)
@@ -77,8 +77,8 @@ class Feedback(Adjusted):
     def _kernel(cosines: np.ndarray) -> np.ndarray:
         return np.exp(_SHARPNESS * (cosines - 1))
 
-    def _moved(self, scores: np.ndarray, table: ClipTable) -> np.ndarray:
-        logits, cosines = logit(scores), table.vectors @ self.examples.T
+    def _moved(self, scores: np.ndarray, vectors: np.ndarray) -> np.ndarray:
+        logits, cosines = logit(scores), vectors @ self.examples.T
         change = self._kernel(cosines) @ self.weights - self.baseline
         return sigmoid(self._prior(logits) + change - self._lacking_subject(logits, cosines))
 
@@ -94,7 +94,7 @@ class Feedback(Adjusted):
         return penalty
 
     def _join(self, video: Video, results: Sequence[Result]) -> Result:
-        scores = self._moved(results[0].scores, self.pictures.tables(video)[0])
+        scores = self._moved(results[0].scores, self.pictures.vectors(video))
         marks = self.marks.get(video.id, [])
         for mark in marks:
             scores[_clips_of(mark, video.times)] = 0
@@ -112,7 +112,7 @@ class Feedback(Adjusted):
     def ceilings(self, table: ClipTable) -> np.ndarray | None:
         if (base := self.base.ceilings(table)) is None:
             return None
-        ceilings = self._moved(base, table)
+        ceilings = self._moved(base, table.vectors)
         ceilings[np.repeat([video in self.marks for video in table.videos], table.counts)] = 1
         return ceilings
 

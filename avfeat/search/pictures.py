@@ -31,6 +31,10 @@ class Pictures:
         clips = self._clips(video)
         return self._describe(video, with_context(clips, video.times), self._filler(clips))
 
+    def vectors(self, video: Video) -> np.ndarray:
+        """Those of `table`, without the work of comparing them with the bank."""
+        return with_context(self._clips(video), video.times)
+
     def tables(self, video: Video) -> tuple[ClipTable, ClipTable]:
         """The video's clips with their context, and alone. Several scorers ask in turn, so the last answer is kept."""
         last = self._last
