@@ -18,6 +18,8 @@ from urllib.parse import urlparse
 from urllib.request import url2pathname
 from uuid import UUID
 
+from msgspec import Raw
+
 from avfeat.errors import AvfeatError, UsageError, some
 from avfeat.extraction.shards import Shard
 from avfeat.files import parse_json, read_text
@@ -65,7 +67,8 @@ def is_manifest(file: Path) -> bool:
     with suppress(AvfeatError, OSError):
         if file.suffix.lower() == ".jsonl":
             with file.open("rb") as lines:
-                return "path" in _json_row(lines.readline().removeprefix(codecs.BOM_UTF8), str(file))
+                row = parse_json(lines.readline().removeprefix(codecs.BOM_UTF8), dict[str, Raw], file)
+            return "path" in map(str.lower, row)
         if file.suffix.lower() in (".csv", ".tsv"):
             return "start" not in find_header(file, read_text(file), [("path",)]).columns
     return False
@@ -127,7 +130,7 @@ def _json_lines(file: Path) -> Iterator[_Line]:
             yield _line_of(row, where)
 
 
-def _json_row(line: str | bytes, where: str) -> dict[str, Any]:
+def _json_row(line: str, where: str) -> dict[str, Any]:
     return {key.lower(): value for key, value in parse_json(line, dict[str, Any], where).items()}
 
 

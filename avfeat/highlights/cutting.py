@@ -164,17 +164,16 @@ def _worth(video: Matches, core: Cut, seen: Inspection, any_shot: bool) -> np.nd
 def _beside_rejected(video: Matches, core: Cut, seen: Inspection) -> np.ndarray:
     """The frames around a clip that its scorer rejected: its title or blur may last until the next clip's frame."""
     near = np.zeros(len(seen.flaws), bool)
-    for clip in video.clips_in(seen.edges[0], seen.edges[-1]):
-        # A title that matches was asked for.
-        is_title = video.titles is not None and video.titles[clip] and video.scores[clip] < MATCH
-        if (is_title and Flaw.TITLE in unwanted_flaws(core)) or (
-            is_highlight(core) and video.scores[clip] < _REJECTED_SCORE
-        ):
-            middle, reach = video.middles[clip], np.ptp(video.times[clip])
-            # A frame in a fade or a dissolve shows the shots on both sides of it.
-            start, end = next((span for span in seen.transitions if span[0] <= middle <= span[1]), (middle, middle))
-            first, last = np.searchsorted(seen.boundaries, [start - 1e-4, end - 1e-4])
-            near |= (first <= seen.shots) & (seen.shots <= last) & seen.during(middle - reach, middle + reach)
+    clips = video.clips_in(seen.edges[0], seen.edges[-1])
+    rejected = is_highlight(core) & (video.scores[clips] < _REJECTED_SCORE)
+    if video.titles is not None and Flaw.TITLE in unwanted_flaws(core):
+        rejected |= video.titles[clips] & (video.scores[clips] < MATCH)  # A title that matches was asked for.
+    for clip in clips[rejected]:
+        middle, reach = video.middles[clip], np.ptp(video.times[clip])
+        # A frame in a fade or a dissolve shows the shots on both sides of it.
+        start, end = next((span for span in seen.transitions if span[0] <= middle <= span[1]), (middle, middle))
+        first, last = np.searchsorted(seen.boundaries, [start - 1e-4, end - 1e-4])
+        near |= (first <= seen.shots) & (seen.shots <= last) & seen.during(middle - reach, middle + reach)
     return near
 
 
