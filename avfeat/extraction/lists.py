@@ -18,8 +18,6 @@ from urllib.parse import urlparse
 from urllib.request import url2pathname
 from uuid import UUID
 
-from msgspec import Raw
-
 from avfeat.errors import AvfeatError, UsageError, some
 from avfeat.extraction.shards import Shard
 from avfeat.files import parse_json, read_text
@@ -28,6 +26,7 @@ from avfeat.storage import Location, Url, locate
 from avfeat.tables import DELIMITERS, find_header, read_table
 
 LIST_SUFFIXES = (".txt", ".lst", ".list", ".csv", ".tsv", ".jsonl", ".ndjson", ".parquet")
+_MOST_ROW_BYTES = 1 << 20  # A longer first line holds scores.
 _URL = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+://")
 _LIKE_AN_ID = re.compile(r".*[_ ]id|videoid|vid|uuid")
 _NO_PATH = re.compile(r"#|```|sep=.?$")  # a comment, a Markdown fence, or a spreadsheet's note of its delimiter
@@ -67,8 +66,7 @@ def is_manifest(file: Path) -> bool:
     with suppress(AvfeatError, OSError):
         if file.suffix.lower() == ".jsonl":
             with file.open("rb") as lines:
-                row = parse_json(lines.readline().removeprefix(codecs.BOM_UTF8), dict[str, Raw], file)
-            return "path" in map(str.lower, row)
+                return "path" in _json_row(lines.readline(_MOST_ROW_BYTES).removeprefix(codecs.BOM_UTF8), str(file))
         if file.suffix.lower() in (".csv", ".tsv"):
             return "start" not in find_header(file, read_text(file), [("path",)]).columns
     return False
@@ -130,7 +128,7 @@ def _json_lines(file: Path) -> Iterator[_Line]:
             yield _line_of(row, where)
 
 
-def _json_row(line: str, where: str) -> dict[str, Any]:
+def _json_row(line: str | bytes, where: str) -> dict[str, Any]:
     return {key.lower(): value for key, value in parse_json(line, dict[str, Any], where).items()}
 
 
