@@ -85,7 +85,9 @@ class _Shots:
             self.of_clips = np.searchsorted(self.shots[1:, 0], self.times.mean(axis=1), "left")
             for start, end in track.facts.get("transitions", ()):  # A dissolve is in neither of its shots.
                 later = np.searchsorted(self.shots[:, 0], start)
-                if 0 < later < len(self.shots) and self.shots[later - 1, 0] < start < end < self.shots[later, 1]:
+                # A fade at the video's start or end lies within one shot.
+                joins_shots = 0 < later < len(self.shots) and self.shots[later, 0] <= end
+                if joins_shots and self.shots[later - 1, 0] < start < end < self.shots[later, 1]:
                     self.shots[later - 1, 1], self.shots[later, 0] = start, end
 
     def edges(self, first: int, last: int) -> tuple[float, float]:

@@ -36,6 +36,7 @@ def test_a_moment_is_the_run_of_matching_clips_and_scores_as_its_best():
         ([0.5, 9.5], [], [(2, 8, 0.9)]),  # the clips on either side are in the shot, and do not match
         ([2.6, 5.5, 7.3], [], [(2.6, 5.5, 0.9), (5.5, 7.3, 0.7)]),
         ([2.4, 7.3], [(2.0, 2.8)], [(2.8, 7.3, 0.9)]),  # clear of a dissolve
+        ([4.4, 7.3], [(0.2, 1.0)], [(4.4, 7.3, 0.9), (2, 4.4, 0.8)]),  # An opening fade joins no shots.
     ],
 )
 def test_moments_stay_within_their_shots(cuts, transitions, expected):
