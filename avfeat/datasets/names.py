@@ -96,7 +96,8 @@ def _is_size(row: Row, size: int) -> bool:
     """A spreadsheet may add thousands marks, or round a long number to such as 4.29E+09."""
     if "e" in row["bytes"].lower():
         return math.isclose(row.number("bytes"), size, rel_tol=0.005)
-    return re.sub(r"[.,]0{1,2}$|\D", "", row["bytes"]) == str(size)
+    without_decimals = re.sub(r"[.,]0{1,2}$", "", row["bytes"])
+    return re.sub(r"\D", "", without_decimals) == str(size)
 
 
 def _parts(path: str) -> Parts:

@@ -48,8 +48,9 @@ def convert(
 
 
 def _export(network: torch.nn.Module, example: np.ndarray, shape: tuple[int, ...]) -> Any:
-    """Where the inputs' length varies, so does the batch's."""
-    batch, shape = (2, (-1, *shape[1:])) if -1 in shape else (shape[0], shape)
+    batch = shape[0]
+    if -1 in shape:  # Where the inputs' length varies, so does the batch's, and torch takes a length of 1 as fixed.
+        batch, shape = 2, (-1, *shape[1:])
     return to_openvino(network, torch.from_numpy(np.stack([example] * batch)), shape)
 
 

@@ -95,7 +95,7 @@ def _text(file: Path) -> Iterator[_Line]:
     try:
         columns = find_header(file, text, [("path",)]).columns
     except AvfeatError:
-        if file.suffix.lower() in (".csv", ".tsv") and _is_of_a_table(text.partition("\n")[0], file.parent):
+        if file.suffix.lower() in (".csv", ".tsv") and _begins_a_table(text.partition("\n")[0], file.parent):
             raise AvfeatError(f"{file} has no `path` column. Begin it with the header line `id,path`.") from None
         for number, line in enumerate(text.split("\n"), 1):
             if line.strip(" \t,;\xa0"):
@@ -106,11 +106,12 @@ def _text(file: Path) -> Iterator[_Line]:
         yield _Line(row.exact("path"), row["id"] if "id" in columns else None, row.where)
 
 
-def _is_of_a_table(line: str, folder: Path) -> bool:
+def _begins_a_table(line: str, folder: Path) -> bool:
     """Whether a line is a table's header or row, and not a comment or one path that holds a comma."""
     rows = (next(csv.reader([line], delimiter=delimiter), []) for delimiter in DELIMITERS)
-    has_cells = line.strip().lower() == "id" or any(sum(bool(cell.strip()) for cell in cells) > 1 for cells in rows)
-    return has_cells and not _NO_PATH.match(line) and not _locate(_Line(line, None, ""), folder).exists()
+    has_several_cells = any(sum(bool(cell.strip()) for cell in cells) > 1 for cells in rows)
+    is_like_a_table = has_several_cells or line.strip().lower() == "id"
+    return is_like_a_table and not _NO_PATH.match(line) and not _locate(_Line(line, None, ""), folder).exists()
 
 
 def _note_unused_ids(file: Path, columns: Collection[str]) -> None:

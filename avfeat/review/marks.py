@@ -172,7 +172,7 @@ def _add_missing_columns(contents: _Contents) -> None:
 
 
 def _cells_to_keep(row: Row, mark: Mark) -> dict[str, str]:
-    """All but the times, and but the score unless it agrees with the mark."""
+    """The row's cells without its times. Its score stays only if it agrees with the mark."""
     changed = {"start", "end"}
     if not row.cells.get("score") or (row_score(row) > 0) != mark.keep:
         changed.add("score")

@@ -104,9 +104,10 @@ def test_a_table_without_the_usual_columns_is_not_misread(tmp_path):
     touch(tmp_path, "a, b.mp4", "c.mp4")
     (tmp_path / "m.csv").write_text("a, b.mp4\nc.mp4\n")
     assert list(find_videos([tmp_path / "m.csv"])) == ["a, b.mp4", "c.mp4"]
-    (tmp_path / "m.csv").write_text("video_id,video_path\n1,c.mp4\n")
-    with pytest.raises(AvfeatError, match="no `path` column"):
-        find_videos([tmp_path / "m.csv"])
+    for text in ("video_id,video_path\n1,c.mp4\n", "id\n1\n"):
+        (tmp_path / "m.csv").write_text(text)
+        with pytest.raises(AvfeatError, match="no `path` column"):
+            find_videos([tmp_path / "m.csv"])
     table = pandas.DataFrame({"path": ["a, b.mp4", "c.mp4"]}, pandas.RangeIndex(101, 103, name="id"))
     table.to_parquet(tmp_path / "m.parquet")
     with pytest.raises(AvfeatError, match="index=True"):
